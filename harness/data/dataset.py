@@ -1,0 +1,98 @@
+"""A task's items, ready to run, with the fingerprint that says which results compare."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.data.examples import read_pools
+from harness.data.fetch import locate
+from harness.data.splits import cut_splits, shuffled_groups
+from harness.data.tables import hub_cache
+from harness.errors import InputError
+from harness.hashing import digest
+from harness.specs.task import Task
+from harness.types import Example, Progress, SplitName, no_progress
+
+
+@dataclass(frozen=True)
+class Dataset:
+    task: Task
+    splits: dict[SplitName, list[Example]]
+    solved: Sequence[Example]
+    """What shots and baselines may learn from: the train split, or else the whole dev split."""
+    filtered: int
+    not_sampled: int
+    limit: int | None
+
+    @cached_property
+    def parts(self) -> dict[str, str]:
+        """The hashes that make up the fingerprint, so that a comparison can say what differs."""
+        parts = {"kind": digest(self.task.kind)[:16]}
+        for name in sorted(self.splits):
+            examples = sorted(self.splits[name], key=lambda example: example.item.id)
+            columns: dict[str, list[object]] = {
+                "ids": [example.item.id for example in examples],
+                "groups": [example.item.group for example in examples],
+                "texts": [[example.item.texts, example.item.choices] for example in examples],
+                "labels": [example.label for example in examples],
+            }
+            parts |= {f"{name} {part}": digest(values)[:16] for part, values in columns.items()}
+        return parts
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.parts)[:16]
+
+    @cached_property
+    def overlap(self) -> dict[str, int]:
+        """How many test items, and test groups, are also in another split."""
+        others = [example.item for name, split in self.splits.items() if name != "test" for example in split]
+        test = [example.item for example in self.splits["test"]]
+        contents = {(*item.texts.values(), *item.choices) for item in others}
+        return {
+            "items": sum((*item.texts.values(), *item.choices) in contents for item in test),
+            "groups": len({item.group for item in test} & {item.group for item in others}),
+        }
+
+
+def load_dataset(task: Task, limit: int | None = None, progress: Progress = no_progress) -> Dataset:
+    check_local_files(task)
+    pools = read_pools(task, progress)
+    splits = cut_splits(task, pools.examples)
+    for name, examples in splits.items():
+        if task.kind != "choice" and len({example.label for example in examples}) < 2:
+            raise task.fault(
+                ["data", task.cuts[name][0]],
+                f"every {name} item has the label {examples[0].label}; a split needs at least two classes",
+            )
+    not_sampled = sum(map(len, pools.examples.values())) - sum(map(len, splits.values()))
+    solved = splits.get("train") or splits.get("dev", [])
+    limited = {name: _first(split, limit) for name, split in splits.items() if limit and name != "train"}
+    is_cut = any(len(split) < len(splits[name]) for name, split in limited.items())
+    return Dataset(task, splits | limited, solved, pools.filtered, not_sampled, limit if is_cut else None)
+
+
+def check_local_files(task: Task) -> None:
+    for pool, sources in task.data.items():
+        for index, source in enumerate(sources):
+            try:
+                if source.path:
+                    locate(source)
+            except InputError as error:
+                raise task.fault(["data", pool, index, "path"], str(error)) from None
+
+
+def missing_downloads(task: Task) -> list[str]:
+    """The pinned files of a task that are not on this machine."""
+    return [
+        source.dataset.name if source.dataset else source.filename
+        for source in task.sources
+        if source.is_remote and not (hub_cache(source.dataset).exists() if source.dataset else locate(source))
+    ]
+
+
+def _first(examples: list[Example], limit: int) -> list[Example]:
+    """A seeded sample, since the first rows of a file are often of one theme or label."""
+    drawn = [example.item.id for group in shuffled_groups(examples, "limit") for example in group]
+    ids = set(drawn[:limit])
+    return [example for example in examples if example.item.id in ids]

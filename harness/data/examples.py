@@ -1,0 +1,174 @@
+"""From rows to examples, as the task's `fields`, `filter`, `expand` and `slices` say."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from harness.data.labels import Written, read_labels
+from harness.data.tables import fold, read_table
+from harness.errors import InputError, quote, suggest
+from harness.hashing import digest
+from harness.specs.sources import TableSource
+from harness.specs.task import TEXT_ROLES, Pool, Task
+from harness.specs.templates import TemplateFault, is_template, template
+from harness.types import Example, Item, Progress
+
+_OPTIONAL_TEXTS = ("premise", "text_pair", "context")
+_EXPANDED = ("key", "value", "position")
+
+
+@dataclass(frozen=True)
+class Pools:
+    examples: dict[Pool, list[Example]]
+    filtered: int
+
+
+class _Row:
+    """One row, read through columns and templates."""
+
+    def __init__(self, place: str, cells: dict[str, Any], document: Any) -> None:
+        self.place, self.cells, self.document = place, cells, document
+
+    def cell(self, column: str) -> Any:
+        if column in self.cells:
+            return self.cells[column]
+        for name, value in self.cells.items():
+            if fold(name) == fold(column):
+                return value
+        raise InputError(f'{self.place}: there is no column "{column}"; {suggest(column, self.cells)}')
+
+    def value(self, source: str) -> Any:
+        if not is_template(source):
+            return self.cell(source)
+        compiled = template(source)
+        given = {"row": self.cells, "file": self.document}
+        try:
+            return compiled.value(
+                {
+                    name: given[name] if name in given and name not in self.cells else self.cell(name)
+                    for name in compiled.variables
+                }
+            )
+        except TemplateFault as fault:
+            raise InputError(f"{self.place}: {quote(source)}: {fault}") from None
+
+    def text(self, source: str) -> str:
+        return self._scalar(self.value(source), source)
+
+    def required(self, role: str, source: str) -> str:
+        if text := self.text(source):
+            return text
+        raise InputError(f"{self.place}: the {role} is empty; fill it in, or leave the row out with `filter`")
+
+    def choices(self, sources: tuple[str, ...]) -> tuple[str, ...]:
+        if len(sources) > 1:
+            choices = [self.text(source) for source in sources]
+            while choices and not choices[-1]:
+                choices.pop()
+        else:
+            choices = [self._scalar(choice, sources[0]) for choice in self._several(sources[0])]
+        if len(choices) < 2 or not all(choices):
+            raise InputError(f"{self.place}: an item needs at least two choices, none of them empty")
+        return tuple(choices)
+
+    def expanded(self, source: str) -> Iterator["_Row"]:
+        entries = self._several(source)
+        for position, (key, value) in enumerate(entries.items() if isinstance(entries, dict) else enumerate(entries)):
+            yield _Row(self.place, self.cells | {"key": key, "value": value, "position": position}, self.document)
+
+    def _several(self, source: str) -> list[Any] | dict[str, Any]:
+        value = self.value(source)
+        try:
+            value = json.loads(value) if isinstance(value, str) else value
+        except (ValueError, RecursionError):
+            value = None
+        if not isinstance(value, list | dict):
+            raise InputError(
+                f'{self.place}: {quote(source)} is not a list; write it as ["a", "b"], name one column for each '
+                "choice, or split it in a template: \"{{ options.split('|') }}\""
+            )
+        return value
+
+    def _scalar(self, value: Any, source: str) -> str:
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            return ""
+        if isinstance(value, list | tuple | dict | bytes) or callable(value):
+            raise InputError(f"{self.place}: {quote(source)} is not one value; pick a part of it in a template")
+        text = str(value).strip()
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"{self.place}: {quote(source)} holds half a character; correct its \\u escapes") from None
+        return text
+
+
+def read_pools(task: Task, progress: Progress) -> Pools:
+    drafts: list[tuple[Pool, Item, dict[str, str], Written]] = []
+    filtered = 0
+    for pool, sources in task.data.items():
+        places: dict[str, str] = {}
+        rows = (row for source in sources for row in _rows(task, source, progress))
+        for number, row in enumerate(rows, 1):
+            if task.filter and not _passes(row, task.filter):
+                filtered += 1
+                continue
+            item = _item(task, row, f"{pool}-{number}")
+            if item.id in places:
+                raise InputError(
+                    f"{row.place}: the id {quote(item.id)} is also that of {places[item.id]}; make ids unique, "
+                    "or leave `id` out of `fields`"
+                )
+            places[item.id] = row.place
+            slices = {name: _textless(task, source, row.text(source), 6) for name, source in task.slices.items()}
+            label = Written(row.place, row.required("label", task.fields["label"][0]), item.choices)
+            drafts.append((pool, item, slices, label))
+        if not places:
+            raise task.fault(["data", pool], "it gives no items; check the file and the `filter`")
+    lone_group = "group" not in task.fields and len({item.group for _, item, _, _ in drafts}) == 1
+    examples: dict[Pool, list[Example]] = {pool: [] for pool in task.data}
+    for (pool, item, slices, _), value in zip(drafts, read_labels(task, [draft[3] for draft in drafts]), strict=True):
+        if lone_group:  # one instruction before every item does not make them one group
+            item = Item(item.id, digest(item.texts, sorted(item.choices))[:12], item.texts, item.choices)
+        examples[pool].append(Example(item, value, slices))
+    return Pools(examples, filtered)
+
+
+def _rows(task: Task, source: TableSource, progress: Progress) -> Iterator[_Row]:
+    table = read_table(source, _needed_columns(task, source), progress)
+    for place, cells in table.rows:
+        row = _Row(place, cells | source.constants, table.document)
+        yield from row.expanded(task.expand) if task.expand else [row]
+
+
+def _needed_columns(task: Task, source: TableSource) -> list[str]:
+    sources = [*(s for sources in task.fields.values() for s in sources), *task.slices.values(), task.filter, task.expand]
+    names = [name for s in sources if s for name in (sorted(template(s).variables) if is_template(s) else [s])]
+    supplied = {*source.constants, *(_EXPANDED if task.expand else ())}
+    supplied |= {"row", "file"} - set(sources)
+    return [name for name in dict.fromkeys(names) if name not in supplied]
+
+
+def _passes(row: _Row, condition: str) -> bool:
+    value = row.value(condition)
+    return fold(value) not in ("", "false", "no", "0") if isinstance(value, str) else bool(value)
+
+
+def _item(task: Task, row: _Row, default_id: str) -> Item:
+    fields = {role: sources[0] for role, sources in task.fields.items()}
+    texts = {
+        role: "" if role not in fields else row.text(fields[role]) if role in _OPTIONAL_TEXTS else row.required(role, fields[role])
+        for role in TEXT_ROLES[task.kind]
+    }
+    choices = row.choices(task.fields["choices"]) if task.kind == "choice" else ()
+    names = {"id": default_id, "group": digest(next(filter(None, texts.values()), sorted(choices)))[:12]}
+    for role in names.keys() & fields.keys():
+        names[role] = _textless(task, fields[role], row.required(role, fields[role]), 2)
+    return Item(names["id"], names["group"], texts, choices)
+
+
+def _textless(task: Task, source: str, value: str, max_words: int) -> str:
+    """Ids, groups and slice values go into results, which hold no data set text. So text is stored as its hash."""
+    is_text = any(source in task.fields.get(role, ()) for role in (*TEXT_ROLES[task.kind], "choices"))
+    return digest(value)[:12] if is_text or len(value.split()) > max_words or len(value.encode()) > 64 else value

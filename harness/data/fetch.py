@@ -1,0 +1,112 @@
+"""Pinned files: found by checksum, or downloaded once and verified."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+import requests
+from filelock import FileLock
+
+from harness.data import archives
+from harness.errors import HarnessError, InputError
+from harness.files import cache_root, replacing
+from harness.hashing import file_sha256
+from harness.specs.sources import FileSource, Mirror
+from harness.types import Progress, no_progress
+
+CONNECT_SECONDS = 3
+READ_SECONDS = 30
+
+
+class _Unusable(Exception):
+    """One URL did not give the pinned bytes."""
+
+
+def locate(source: FileSource) -> Path | None:
+    """The verified file, if it is on this machine."""
+    if source.path:
+        if not source.path.exists():
+            raise InputError(f"there is no file {source.path}; paths are relative to the YAML file")
+        if source.sha256 and (actual := _checksum(source.path)) != source.sha256:
+            raise InputError(f"{source.path} has the sha256 {actual}; restore the file, or update `sha256`")
+        return source.path
+    cached = _cached(source)
+    if cached.is_file() and _matches(cached, source):
+        return cached
+    if folder := os.environ.get("HARNESS_DATA"):
+        files = [
+            file
+            for parent, _, names in os.walk(Path(folder).expanduser(), followlinks=True)
+            for name in names
+            if (file := Path(parent, name)).is_file() and os.access(file, os.R_OK)
+        ]
+        for file in sorted(files, key=lambda file: (file.name != source.filename, file.stat().st_size)):
+            if _matches(file, source):
+                return file
+    return None
+
+
+def _matches(file: Path, source: FileSource) -> bool:
+    """A file that its makers revise in place has no lasting checksum, and is found by its name."""
+    return _checksum(file) == source.sha256 if source.sha256 else file.name.casefold() == source.filename.casefold()
+
+
+def fetch(source: FileSource, progress: Progress = no_progress) -> Path:
+    if found := locate(source):
+        return found
+    target = _cached(source)
+    where = f"put it at {target}, or anywhere in a folder that HARNESS_DATA names."
+    wanted = f"the file with the sha256 {source.sha256}" if source.sha256 else f"the file, name it {source.filename},"
+    if not source.url:
+        raise HarnessError(f"{source.filename} can't be downloaded for you. {source.obtain}\nGet {wanted} and {where}")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    failures = []
+    with FileLock(target.parent.with_suffix(".lock")):
+        if target.is_file() and _checksum(target) == source.sha256:
+            return target
+        for mirror in source.url:
+            try:
+                with replacing(target) as temporary:
+                    _download(mirror, temporary, source.filename, progress)
+                    if (actual := file_sha256(temporary)) != source.sha256:
+                        raise _Unusable(f"other bytes, with the sha256 {actual}")
+                return target
+            except (_Unusable, InputError) as error:
+                failures.append(f"  {mirror.url}{f' (member {mirror.unpack})' if mirror.unpack else ''}: {error}")
+    raise HarnessError("\n".join([f"could not download {source.filename}:", *failures, f"Get {wanted} and {where}"]))
+
+
+def _download(mirror: Mirror, file: Path, name: str, progress: Progress) -> None:
+    try:
+        with requests.get(
+            mirror.url, stream=True, timeout=(CONNECT_SECONDS, READ_SECONDS), headers={"Accept-Encoding": "identity"}
+        ) as response:
+            if not response.ok:
+                raise _Unusable(f"HTTP {response.status_code}")
+            length = response.headers.get("Content-Length", "")
+            total = int(length) if length.isdigit() else None
+            with file.open("wb") as out, progress(f"download {name}", total, "bytes") as advance:
+                for chunk in response.iter_content(2**16):
+                    advance(out.write(chunk))
+    except requests.exceptions.ChunkedEncodingError:
+        raise _Unusable("the download was cut off") from None
+    except requests.RequestException:
+        raise _Unusable("no connection") from None
+    if mirror.unpack:
+        file.write_bytes(archives.read_member(file, mirror.unpack))
+
+
+def _cached(source: FileSource) -> Path:
+    return cache_root() / "downloads" / (source.sha256 or "by-name") / source.filename
+
+
+def _checksum(path: Path) -> str:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, which has no checksum; remove `sha256`")
+    status = path.stat()
+    return _checksum_of_version(path, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=100_000)
+def _checksum_of_version(path: Path, size: int, changed: int) -> str:
+    return file_sha256(path)

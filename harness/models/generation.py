@@ -1,0 +1,156 @@
+"""Generation in batches with a key/value cache. A reply does not depend on which prompts share its batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import Cache, DynamicLayer, GenerationConfig
+
+from harness.errors import HarnessError
+from harness.hashing import digest
+from harness.models.devices import Budget
+from harness.models.engine import Engine, unwatched
+from harness.models.passes import length_batches, padded
+from harness.models.requests import Generate, Watch
+from harness.models.sampling import next_tokens
+from harness.models.tokenizer import Tokenizer
+from harness.types import Tokens
+
+_CACHE_BYTES = 1_500_000_000
+_MAX_ROWS = 128
+
+
+class _Reply:
+    def __init__(self, prompt: str, request: Generate, tokenizer: Tokenizer, stop_tokens: set[int]) -> None:
+        self.request, self.tokenizer, self.stop_tokens = request, tokenizer, stop_tokens
+        self.generator = np.random.default_rng(int(digest(request.seed, prompt), 16))
+        self.tokens: list[int] = []
+        self.finished = False
+
+    def add(self, token: int) -> None:
+        if token in self.stop_tokens:
+            self.finished = True
+            return
+        self.tokens.append(token)
+        is_finished = self.request.is_finished
+        self.finished = len(self.tokens) >= self.request.max_new_tokens or bool(is_finished and is_finished(self.text))
+
+    @property
+    def text(self) -> str:
+        return self.tokenizer.decode(self.tokens)
+
+
+class _ReservedLayer(DynamicLayer):  # type: ignore[misc]
+    """A cache layer with room set aside, where transformers' own copies everything for each new token."""
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self.capacity = capacity
+        self.stores: list[Tensor] = []
+
+    def update(self, key_states: Tensor, value_states: Tensor, cache_kwargs: Any = None) -> tuple[Tensor, Tensor]:
+        start, states = self.get_seq_length(), (key_states, value_states)
+        if not self.stores:
+            self.lazy_initialization(key_states)
+            self.stores = [state.new_empty(*state.shape[:2], self.capacity, state.shape[3]) for state in states]
+        for store, state in zip(self.stores, states, strict=True):
+            store[: len(state), :, start : start + state.shape[2]] = state
+        self.keys, self.values = (store[: len(key_states), :, : start + key_states.shape[2]] for store in self.stores)
+        return self.keys, self.values
+
+    def move_row(self, source: int, target: int) -> None:
+        for states in (self.keys, self.values):
+            states[target] = states[source]
+
+
+@torch.inference_mode()
+def generate(engine: Engine, tokenizer: Tokenizer, request: Generate, watch: Watch = unwatched) -> list[str]:
+    model, shape = engine.model, engine.shape
+    prompts = tokenizer.prompts(request)
+    stop_tokens = set(np.hstack([model.generation_config.eos_token_id, tokenizer.raw.eos_token_id])) - {None}
+    replies = [""] * len(prompts)
+    lengths = [len(prompt) + request.max_new_tokens for prompt in prompts]
+    config = model.config.get_text_config()
+
+    def batchable(length: int) -> bool:
+        return engine.shares and length <= min(shape.span or shape.window, shape.window) + 1
+
+    with watch(len(prompts), "prompts") as advance:
+
+        def run(batch: list[int]) -> None:
+            drafts = [_Reply(request.prompts[index], request, tokenizer, stop_tokens) for index in batch]
+            if batchable(lengths[batch[0]]):
+                _together(engine, [prompts[index] for index in batch], drafts, request)
+            else:
+                for index, draft in zip(batch, drafts, strict=True):
+                    _alone(model, prompts[index], draft, request)
+            for index, draft in zip(batch, drafts, strict=True):
+                replies[index] = draft.text
+            advance(len(batch))
+
+        token_bytes = 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize if engine.shares else 0
+        room = min(_CACHE_BYTES // token_bytes, _MAX_ROWS * int(np.median(lengths))) if token_bytes else 1
+        sum(length_batches(lengths, run, Budget(room), lambda length, longest: batchable(longest)))
+    return replies
+
+
+def _draw(logits: Tensor, drafts: Sequence[_Reply], request: Generate) -> Tensor:
+    if logits.isnan().any():
+        raise HarnessError("the model's output is not a number; its weights are damaged, or its dtype is too narrow")
+    tokens = next_tokens(logits, request.top_p, [draft.generator for draft in drafts])
+    for draft, token in zip(drafts, tokens.tolist(), strict=True):
+        draft.add(token)
+    return tokens
+
+
+def _together(engine: Engine, prompts: list[Tokens], drafts: list[_Reply], request: Generate) -> None:
+    inputs = padded(prompts, engine.pad, engine.model.device, left=True)
+    ids, mask = inputs["input_ids"], inputs["attention_mask"]
+    capacity = ids.shape[1] + request.max_new_tokens
+    cache = Cache(layer_class_to_replicate=lambda: _ReservedLayer(capacity))
+    drafts = list(drafts)
+
+    def read(ids: Tensor, mask: Tensor, last: bool) -> Tensor:
+        positions = (mask.cumsum(1) - 1).clamp_min(0)[:, -ids.shape[1] :]
+        step = {"input_ids": ids, "attention_mask": mask, "position_ids": positions, "past_key_values": cache}
+        return engine.logits_at(step | {"use_cache": True}, (np.arange(len(ids) * last) + 1) * ids.shape[1] - 1)
+
+    stride = max(1, engine.budget.tokens // len(ids))
+    for start in range(0, ids.shape[1], stride):
+        logits = read(ids[:, start : start + stride], mask[:, : start + stride], start + stride >= ids.shape[1])
+    while True:
+        tokens = _draw(logits, drafts, request)
+        for row in reversed(range(len(drafts))):
+            if drafts[row].finished:  # the last row takes its place, so that no work is spent on finished rows
+                last = len(drafts) - 1
+                for layer in cache.layers:
+                    layer.move_row(last, row)
+                tokens[row], mask[row], drafts[row] = tokens[last], mask[last], drafts[last]
+                drafts.pop()
+        if not drafts:
+            return
+        mask = torch.nn.functional.pad(mask[: len(drafts)], (0, 1), value=1)
+        logits = read(tokens[: len(drafts), None], mask, True)
+
+
+def _alone(model: Any, prompt: Tokens, draft: _Reply, request: Generate) -> None:
+    """transformers' own loop, for models with another kind of cache. Only the choice of token is ours."""
+
+    def choose(ids: Tensor, logits: Tensor) -> Tensor:
+        return torch.full_like(logits, -torch.inf).scatter_(1, _draw(logits, [draft], request)[:, None], 0.0)
+
+    own = model.generation_config
+    model.generate(
+        **padded([prompt], 0, model.device),
+        generation_config=GenerationConfig(
+            max_new_tokens=request.max_new_tokens,
+            decoder_start_token_id=own.decoder_start_token_id,
+            bos_token_id=own.bos_token_id,
+            pad_token_id=0,
+        ),
+        use_model_defaults=False,
+        logits_processor=[choose],
+        stopping_criteria=[lambda ids, logits, **_: torch.tensor([draft.finished], device=ids.device)],
+    )

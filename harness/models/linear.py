@@ -1,0 +1,88 @@
+"""Float32 linear layers through oneDNN, which on AMD processors is over twice as fast as torch's default.
+
+torch reaches it only through a private operator. So the operator is checked once against the default, and is left
+unused if it is missing or disagrees.
+"""
+
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+_USUAL_ROWS = 256
+_MAX_PACKED_PARAMETERS = 500_000_000
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return result
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        rows = gradients[0].reshape(-1, len(weight))
+        wanted = ctx.needs_input_grad
+        return (
+            _product(rows, weight.t()).reshape(x.shape) if wanted[0] else None,
+            _product(rows.t(), x.reshape(len(rows), -1).t()) if wanted[1] else None,
+            rows.sum(0) if wanted[2] else None,
+        )
+
+
+def _forward(layer: Any, x: Tensor) -> Tensor:
+    result: Tensor = (_Linear.apply if x.numel() else nn.functional.linear)(x, _weight(layer), layer.bias)
+    return result
+
+
+def _weight(layer: Any) -> Tensor:
+    weight: Tensor = layer.weight.t() if isinstance(layer, Conv1D) else layer.weight
+    return weight
+
+
+def _pack(weight: Tensor) -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), _USUAL_ROWS)
+    return packed
+
+
+def _packed_forward(packed: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    return _product(x, packed, bias) if x.numel() else x.new_zeros(*x.shape[:-1], len(packed))
+
+
+def _gelu(x: Tensor) -> Tensor:
+    """GELU's tanh form through the sigmoid, which the CPU computes faster."""
+    return (x * x).mul_(0.07135481627260025).add_(1.5957691216057308).mul_(x).sigmoid_().mul_(x)
+
+
+@cache
+def _operator_works() -> bool:
+    x, weight, bias = (torch.linspace(-1, 1, rows * 8).sin().reshape(rows, 8) for rows in (5, 8, 1))
+    try:
+        return all(
+            torch.allclose(_product(x, given, bias[0]), nn.functional.linear(x, plain, bias[0]), atol=1e-5)
+            for given, plain in [(weight, weight), (weight.t(), weight.t()), (_pack(weight), weight)]
+        )
+    except (AttributeError, RuntimeError):
+        return False
+
+
+def speed_up(model: Any, training: bool) -> None:
+    """Give the model faster forms of the same arithmetic. Its weights, and what it saves, stay as they are.
+
+    Unless it is to be trained, a model of modest size also gets a second copy of its weights in oneDNN's own layout.
+    """
+    fast = model.device.type == "cpu" and model.dtype == torch.float32 and _operator_works()
+    packs = fast and not training and model.num_parameters() <= _MAX_PACKED_PARAMETERS
+    for layer in model.modules():
+        if type(layer).__name__ == "NewGELUActivation":
+            layer.forward = _gelu if packs else partial(nn.functional.gelu, approximate="tanh")
+        elif fast and type(layer) in (nn.Linear, Conv1D):
+            layer.forward = partial(_packed_forward, _pack(_weight(layer)), layer.bias) if packs else partial(_forward, layer)

@@ -1,0 +1,63 @@
+"""The transformers back end: answers requests with weights on this machine."""
+
+import gc
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness.errors import HarnessError
+from harness.models.devices import choose_device, describe
+from harness.models.engine import Engine
+from harness.models.generation import generate
+from harness.models.loading import load_weights
+from harness.models.requests import Classify, Embed, Generate, Head, Reply, Request, Score, Watch
+from harness.models.source import LocalModel, fetch_weights
+from harness.models.tokenizer import load_tokenizer
+
+
+class LocalBackend:
+    """Keeps the last model loaded, so that consecutive jobs share it."""
+
+    def __init__(self, device: str) -> None:
+        self.device = choose_device(device)
+        self.device_name = describe(self.device)
+        self.parameters = 0
+        self._loaded: dict[tuple[str, Head], Engine] = {}
+
+    def unload(self) -> None:
+        self._loaded.clear()
+        gc.collect()
+        torch.cuda.empty_cache()
+
+    def engine(self, model: LocalModel, head: Head) -> Engine:
+        if (model.key, head) not in self._loaded:
+            self.unload()
+            shape = load_tokenizer(model.base).shape
+            weights = load_weights(fetch_weights(model), shape.family, head, model.dtype, self.device)
+            self._loaded[model.key, head] = Engine(weights, shape)
+            self.parameters = weights.num_parameters()
+        return self._loaded[model.key, head]
+
+    def answer(self, model: LocalModel, request: Request[Reply], watch: Watch) -> Reply:
+        engine, tokenizer = self.engine(model, request.HEAD), load_tokenizer(model.base)
+        reply: Any
+        if isinstance(request, Generate):
+            reply = generate(engine, tokenizer, request, watch)
+        elif isinstance(request, Embed):
+            reply = _finite(engine.embed(tokenizer.encode(request.texts), watch))
+        elif isinstance(request, Classify):
+            reply = _finite(engine.classify(tokenizer.pairs(request), watch))
+        else:
+            assert isinstance(request, Score)
+            sums = iter(_finite(engine.logprobs(tokenizer.continuations(request), watch)))
+            reply = [list(islice(sums, len(options))) for _, options in request.questions]
+        typed: Reply = reply
+        return typed
+
+
+def _finite(values: Any) -> Any:
+    if not np.isfinite(values).all():
+        raise HarnessError("the model's output is not a number; its weights are damaged, or its dtype is too narrow")
+    return values

@@ -1,0 +1,88 @@
+"""An API's replies, cached one by one so that none is paid for twice, and what the rest would cost."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from harness.files import cache_root, write_atomic
+from harness.hashing import digest
+from harness.models.endpoint import Endpoint
+from harness.models.requests import Embed, Estimate, Generate, Reply, Request
+
+MAX_REQUEST_TOKENS = 300_000
+
+
+class Stored(BaseModel):
+    content: str
+    """A chat reply, or an embedding as base64 of float32."""
+    input_tokens: float
+    output_tokens: float = 0
+
+
+class Replies:
+    """The distinct inputs of one request, and which of them are already answered."""
+
+    def __init__(self, endpoint: Endpoint, request: Embed | Generate) -> None:
+        self.endpoint = endpoint
+        self.is_chat = isinstance(request, Generate)
+        self.inputs = request.prompts if isinstance(request, Generate) else request.texts
+        self._settings = [endpoint.chat_settings, request.seed] if isinstance(request, Generate) else None
+
+    def _file(self, text: str) -> Path:
+        key = digest(self.endpoint.url, self.endpoint.name, self._settings, text)
+        return cache_root() / "replies" / key[:2] / f"{key}.json"
+
+    def get(self, text: str) -> Stored | None:
+        try:
+            return Stored.model_validate_json(self._file(text).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def put(self, text: str, reply: Stored) -> None:
+        write_atomic(self._file(text), reply.model_dump_json())
+
+    def missing_batches(self) -> list[list[str]]:
+        """What is left to send, one list an HTTP request. A token is at least a byte, so no limit can be passed."""
+        batches: list[list[str]] = []
+        size, limit = 0, 1 if self.is_chat else self.endpoint.spec.batch_size
+        for text in dict.fromkeys(self.inputs):
+            if self.get(text) is None:
+                size += len(text.encode())
+                if not batches or len(batches[-1]) == limit or size > MAX_REQUEST_TOKENS:
+                    batches.append([])
+                    size = len(text.encode())
+                batches[-1].append(text)
+        return batches
+
+
+def guess_tokens(text: str) -> int:
+    """The API has no tokenizer to ask. English has about four bytes a token, so three errs on the safe side."""
+    return math.ceil(len(text.encode()) / 3)
+
+
+class ApiRuler:
+    labels: Sequence[str] = ()
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.window = endpoint.spec.context_tokens
+
+    def fits(self, request: Request[Reply]) -> bool:
+        replies = self._replies(request)
+        return all(guess_tokens(text) + self._reply_tokens(replies) <= self.window for text in replies.inputs)
+
+    def estimate(self, request: Request[Reply]) -> Estimate:
+        replies = self._replies(request)
+        batches = replies.missing_batches()
+        read = sum(guess_tokens(text) for batch in batches for text in batch)
+        written = len(batches) * self._reply_tokens(replies)
+        return Estimate(read + written, len(batches), self.endpoint.cost(read, written))
+
+    def _replies(self, request: Request[Reply]) -> Replies:
+        assert isinstance(request, Embed | Generate)
+        return Replies(self.endpoint, request)
+
+    def _reply_tokens(self, replies: Replies) -> int:
+        return self.endpoint.spec.max_completion_tokens if replies.is_chat else 0

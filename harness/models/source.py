@@ -1,0 +1,110 @@
+"""Which weights a submission means, pinned to a commit or a hash, and getting them onto this machine."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import huggingface_hub as hub
+from huggingface_hub import errors as hub_errors
+
+from harness.errors import HarnessError, InputError, first_line
+from harness.hashing import digest, file_sha256
+from harness.specs.models import Dtype, Weights
+
+_TOKENIZER_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.codes")
+_TRAINER_FILES = ("optimizer.", "scheduler.", "rng_state", "trainer_state.", "training_args.", "README.", ".")
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """Weights that transformers loads on this machine."""
+
+    name: str
+    identity: str
+    """The hub commit, or the hash of the folder's files."""
+    dtype: Dtype = "float32"
+    folder: Path | None = None
+    tokenizer_of: "LocalModel | None" = None
+    """Set for a checkpoint, which has the tokenizer and the shape of the model that it was trained from."""
+
+    @property
+    def key(self) -> str:
+        return digest(self.identity, self.dtype, self.tokenizer_of and self.tokenizer_of.identity)
+
+    @property
+    def base(self) -> "LocalModel":
+        return self.tokenizer_of or self
+
+    def checkpoint(self, folder: Path, identity: str) -> "LocalModel":
+        return LocalModel(str(folder), identity, self.dtype, folder, self.base)
+
+
+def folder_hash(folder: Path) -> str:
+    files = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(_TRAINER_FILES)]
+    return digest({file.name: file_sha256(file) for file in files})
+
+
+def resolve(spec: Weights) -> LocalModel:
+    if spec.folder:
+        if not (spec.folder / "config.json").is_file():
+            raise InputError(f"{spec.folder} has no config.json; name a folder that save_pretrained wrote")
+        return LocalModel(spec.name, folder_hash(spec.folder), spec.dtype, spec.folder)
+    with _hub_errors(spec.name):
+        config = Path(hub.hf_hub_download(spec.name, "config.json", revision=spec.revision))
+    return LocalModel(spec.name, config.parent.name, spec.dtype)
+
+
+def fetch_tokenizer(model: LocalModel) -> Path:
+    """The folder with the model's configuration and tokenizer. Python files are never fetched."""
+    return model.folder or _snapshot(model, _TOKENIZER_FILES, quiet=True)
+
+
+def fetch_weights(model: LocalModel) -> Path:
+    if model.folder:
+        return model.folder
+    folder = _snapshot(model, ("model*.safetensors", "*.index.json"), quiet=False)
+    return folder if any(folder.glob("model*.safetensors")) else _snapshot(model, ("pytorch_model*.bin",), quiet=False)
+
+
+def has_weights(model: LocalModel) -> bool:
+    if model.folder:
+        return True
+    config = hub.try_to_load_from_cache(model.name, "config.json", revision=model.identity)
+    return isinstance(config, str) and any(
+        file.suffix in (".safetensors", ".bin") for file in Path(config).parent.iterdir()
+    )
+
+
+def _snapshot(model: LocalModel, patterns: tuple[str, ...], quiet: bool) -> Path:
+    hide = quiet or has_weights(model) or not os.isatty(2)
+    (hub.utils.disable_progress_bars if hide else hub.utils.enable_progress_bars)()
+    with _hub_errors(model.name):
+        return Path(
+            hub.snapshot_download(
+                model.name, revision=model.identity, allow_patterns=list(patterns), ignore_patterns=["*/*"]
+            )
+        )
+
+
+@contextlib.contextmanager
+def _hub_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except hub_errors.GatedRepoError:
+        raise InputError(f"{name} is gated; accept its terms on huggingface.co, then run `hf auth login`") from None
+    except hub_errors.RevisionNotFoundError:
+        raise InputError(f"{name} has no such revision; correct or remove `revision`") from None
+    except hub_errors.LocalEntryNotFoundError:
+        raise HarnessError(
+            f"{name} is not on this machine, and the model hub can't be reached or refuses it; check the name and "
+            "the network, or give a folder with the model's files as `name`"
+        ) from None
+    except (hub_errors.RepositoryNotFoundError, hub_errors.EntryNotFoundError, hub_errors.HFValidationError):
+        raise InputError(
+            f"{name} is neither a folder nor a model on the hub; check its name and revision, or run `hf auth login` "
+            "if it is private"
+        ) from None
+    except OSError as error:
+        raise HarnessError(f"could not download {name}: {first_line(error)}") from None

@@ -1,0 +1,182 @@
+"""What a result holds. docs/results.md describes it for people.
+
+Results that users stored must open in every later release. So a change that an old result would not satisfy needs a
+new `SCHEMA_VERSION`, a migration in `store.py`, and a fixture under `tests/fixtures/results`.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr
+from pydantic.dataclasses import dataclass
+
+from harness.specs.base import Name
+from harness.specs.sources import WebAddress
+from harness.types import Kind, Settings
+
+SCHEMA_VERSION = 1
+
+Status = Literal["complete", "incomplete", "failed", "interrupted", "unfinished"]
+Regime = Literal["zero-shot", "few-shot", "fine-tuned on other text", "trained on the task"]
+StoredLabel = StrictBool | StrictInt | StrictStr
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Metric(Part):
+    """A score and its 95% interval. All three are null where the score is undefined, as AUC is on one class."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    p: float | None = None
+    by_seed: list[float | None] | None = None
+
+
+class ReportedScore(Part):
+    model: str
+    metric: str
+    value: float
+    source: str
+
+
+class TaskInfo(Part):
+    name: Name
+    title: str
+    kind: Kind
+    primary: str
+    board: Name | None = None
+    description: str = ""
+    homepage: WebAddress | None = None
+    licence: str = ""
+    citation: str = ""
+    labels: list[str] = []
+    extra_metrics: list[str] = []
+    reported: list[ReportedScore] = []
+
+
+class DataInfo(Part):
+    parts: dict[str, str]
+    sizes: dict[str, int]
+    groups: int
+    filtered: int
+    not_sampled: int
+    overlap: dict[str, int]
+
+
+class SubmissionInfo(Part):
+    name: Name
+    title: str
+    description: str = ""
+    reference: str
+    regime: Regime
+    spec: dict[str, Any]
+    key: str | None = None
+    """A hash of all that decides its answers. Results with the same key are of one model, recipe and method."""
+
+
+class ModelInfo(Part):
+    name: str
+    commit: str | None = None
+    weights: str | None = None
+    parameters: int | None = None
+
+
+class Candidate(Part):
+    settings: Settings
+    dev: float | None = None
+    folds: list[float | None] = []
+    screening: bool = False
+    """Scored without imagination, only to choose the checkpoint that imagines."""
+
+
+class Checkpoint(Part):
+    name: str
+    step: int
+    tokens: int
+    train_loss: float
+    held_out_loss: float
+    weights: str
+    seconds: float
+
+
+class Training(Part):
+    stage: str
+    seed: int
+    documents: int
+    corpus_tokens: int
+    train_tokens: int
+    held_out_tokens: int
+    initial_held_out_loss: float
+    checkpoints: list[Checkpoint]
+
+
+class Counts(Part):
+    """Test predictions, summed over seeds."""
+
+    truncated: int = 0
+    tied: int = 0
+    unanswered: int = 0
+    empty_elaborations: int = 0
+
+
+class Slice(Part):
+    n: int
+    metrics: dict[str, Metric]
+
+
+class Result(Part):
+    schema_version: int = SCHEMA_VERSION
+    status: Status
+    error: str | None = None
+    submission: SubmissionInfo
+    task: TaskInfo
+    date: AwareDatetime
+    n: int = 0
+    fingerprint: str | None = None
+    limit: int | None = None
+    seeds: list[int] = []
+    one_sample: bool = False
+    """Trained or sampled with one seed, so the intervals are about that one checkpoint or sample."""
+    selected: Settings = {}
+    metrics: dict[str, Metric] = {}
+    counts: Counts = Counts()
+    threshold: float | None = None
+    slices: dict[str, dict[str, Slice]] = {}
+    chance: float | None = None
+    baselines: dict[str, dict[str, Metric]] = {}
+    candidates: list[Candidate] = []
+    dev_metric: str | None = None
+    cross_validated_dev: float | None = None
+    data: DataInfo | None = None
+    model: ModelInfo | None = None
+    training: list[Training] = []
+    versions: dict[str, str] = {}
+    device: str = ""
+    timings: dict[str, float] = {}
+    cost: float | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Complete, and on all of the task's items."""
+        return self.status == "complete" and self.limit is None
+
+
+@dataclass(frozen=True, slots=True, config=ConfigDict(allow_inf_nan=False))
+class Prediction:
+    id: str
+    group: str
+    seed: int
+    label: StoredLabel
+    prediction: StoredLabel | None
+    score: float | None = None
+    scores: tuple[float, ...] | None = None
+    prediction_norm: int | None = None
+    truncated: bool = False
+    tied: bool = False
+    slices: dict[str, str] | None = None
+    candidate: Annotated[int, Field(ge=0)] | None = None
+    """In dev.jsonl: the position in the result's `candidates`."""
+    baseline: str | None = None
+    """In baselines.jsonl: which baseline made it."""

@@ -1,0 +1,57 @@
+"""The cache of finished jobs, each in a folder named by the hash of all that can change its output."""
+
+import platform
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from harness import __version__
+from harness.files import cache_root, write_atomic
+from harness.results.format import Training
+from harness.types import Answer
+
+
+class Output(BaseModel):
+    """What a job gave, and where and how it ran."""
+
+    answers: list[list[Answer]] = []
+    elaborations: list[str] = []
+    training: Training | None = None
+    seconds: float = 0
+    device: str = ""
+    versions: dict[str, str] = {}
+    parameters: int | None = None
+    cost: float | None = None
+
+
+def versions(*packages: str) -> dict[str, str]:
+    return {"harness": __version__, "python": platform.python_version()} | {name: version(name) for name in packages}
+
+
+def job_folder(key: str) -> Path:
+    return cache_root() / "jobs" / key
+
+
+def cached_output(key: str) -> Output | None:
+    """The output is written last, so it marks the job as done. A damaged entry counts as none."""
+    try:
+        output = Output.model_validate_json((job_folder(key) / "output.json").read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None
+    checkpoints = output.training.checkpoints if output.training else []
+    return output if all((job_folder(key) / c.name / "config.json").is_file() for c in checkpoints) else None
+
+
+def build_once(key: str, build: Callable[[Path], Output]) -> Output:
+    """The job's output, from the cache or else from `build`. A second process waits, and does not repeat the work."""
+    folder = job_folder(key)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        output = cached_output(key)
+        if output is None:
+            output = build(folder)
+            write_atomic(folder / "output.json", output.model_dump_json(exclude_defaults=True))
+    return output

@@ -1,0 +1,129 @@
+"""The jobs of a run, checked against what the model can do before any weights load or any request is sent."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.data.dataset import Dataset
+from harness.data.fetch import locate
+from harness.errors import HarnessError, InputError
+from harness.models.endpoint import Endpoint
+from harness.models.requests import Estimate, Request
+from harness.models.source import LocalModel
+from harness.models.tokenizer import load_tokenizer
+from harness.results.format import Checkpoint, Training
+from harness.runs.cache import Output, cached_output
+from harness.runs.entrant import Entrant
+from harness.runs.flow import drive, evaluate
+from harness.runs.jobs import AnyModel, Elaborate, Job, Predict, Train, ruler_for
+from harness.training.blocks import make_blocks
+from harness.types import Answer
+
+_STAND_IN_SENTENCE = "This stands in for one sentence of the usual length, which the model has yet to write for us."
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    model: AnyModel
+    items: int | None
+    cached: bool
+    estimate: Estimate | None
+    """None if the job is cached, or if its corpus has yet to be downloaded."""
+
+
+@dataclass
+class Plan:
+    steps: list[Step] = field(default_factory=list)
+    downloads: list[str] = field(default_factory=list)
+    unplanned: list[str] = field(default_factory=list)
+    """Tasks whose items are not known until their data is here."""
+
+    @property
+    def models_to_run(self) -> list[AnyModel]:
+        models = (step.model for step in self.steps if not step.cached)
+        return list(dict.fromkeys(model.base if isinstance(model, LocalModel) else model for model in models))
+
+
+def make_plan(entrant: Entrant, datasets: Sequence[Dataset]) -> Plan:
+    """Go through the run with cached outputs where there are some, and stand-ins for the rest."""
+    planner = _Planner(entrant)
+    for _, outcome in drive({dataset.task.name: evaluate(entrant, dataset) for dataset in datasets}, planner.visit):
+        if isinstance(outcome, HarnessError):
+            raise outcome
+    return planner.plan
+
+
+def check_payment(plan: Plan, max_cost: float | None) -> None:
+    for step in plan.steps:
+        if isinstance(step.model, Endpoint) and step.estimate and step.estimate.requests:
+            if step.model.is_openai and not os.environ.get("OPENAI_API_KEY", "").strip():
+                raise InputError(f"{step.model.name} is served by OpenAI; set OPENAI_API_KEY")
+            if max_cost is not None and not step.model.spec.prices:
+                raise InputError(
+                    f"--max-cost needs the prices of {step.model.name}; under its `model`, add "
+                    "`prices: {input: ..., output: ...}` in dollars for a million tokens"
+                )
+
+
+class _Planner:
+    def __init__(self, entrant: Entrant) -> None:
+        self.submission = entrant.submission
+        self.plan = Plan()
+        self._estimates: dict[tuple[str, str], Estimate | None] = {}
+
+    def visit(self, job: Job) -> Output:
+        output = cached_output(job.key)
+        items = len(job.exam.items) if isinstance(job, Predict) else len(job.subjects) if isinstance(job, Elaborate) else None
+        self.plan.steps.append(Step(job.title, job.model, items, bool(output), None if output else self._estimate(job)))
+        return output or _stand_in(job)
+
+    def _estimate(self, job: Job) -> Estimate | None:
+        """Checkpoints of one model, and the seeds of one stage, are measured once."""
+        model = job.model.base if isinstance(job.model, LocalModel) else job.model
+        key = model.key, job.stage.model_dump_json() if isinstance(job, Train) else job.inputs
+        if key not in self._estimates:
+            place: list[str | int] = ["model", "name"]
+            try:
+                ruler = ruler_for(model)
+                if isinstance(job, Train):
+                    place = ["training", self.submission.training.index(job.stage)]
+                    self._estimates[key] = _training_estimate(job)
+                else:
+                    place = ["method", "imagination" if isinstance(job, Elaborate) else "name"]
+                    if isinstance(job, Predict) and job.method.name == "classifier" and not ruler.labels:
+                        raise InputError(f"{model.name} has no classification head; name a model that has one")
+                    request = job.request() if isinstance(job, Elaborate) else job.prepare().request
+                    _check_family(model, request)
+                    self._estimates[key] = ruler.estimate(request)
+            except InputError as error:
+                raise self.submission.fault(place, str(error)) from None
+        return self._estimates[key]
+
+
+def _training_estimate(job: Train) -> Estimate | None:
+    tokenizer = load_tokenizer(job.model.base)
+    if tokenizer.shape.family != "decoder":
+        raise InputError(f"causal-lm trains decoders, and {job.model.name} is an {tokenizer.shape.family}; use one like gpt2")
+    if not all(map(locate, job.stage.corpus)):
+        return None
+    return Estimate(job.stage.epochs * make_blocks(job.stage, tokenizer, job.seed).train_tokens)
+
+
+def _check_family(model: AnyModel, request: Request[Any]) -> None:
+    if isinstance(model, LocalModel) and request.HEAD == "language" and load_tokenizer(model).shape.family == "encoder":
+        raise InputError(f"{model.name} is an encoder, which can't score or write text; use similarity or classifier")
+
+
+def _stand_in(job: Job) -> Output:
+    if isinstance(job, Predict):
+        answer = Answer(None, None if job.method.name == "answer" else 0.0, prediction_norm=0)
+        return Output(answers=[[answer] * len(job.exam.items)] * len(job.method.variants))
+    if isinstance(job, Elaborate):
+        return Output(elaborations=[f"{_STAND_IN_SENTENCE} " * (job.sentences or 10)] * len(job.subjects))
+    checkpoints = [
+        Checkpoint.model_construct(name=f"checkpoint {number}", weights=f"{job.key} {number}")  # type: ignore[call-arg]
+        for number in range(1, job.stage.checkpoint_count + 1)
+    ]
+    return Output.model_construct(training=Training.model_construct(checkpoints=checkpoints))  # type: ignore[call-arg]

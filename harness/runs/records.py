@@ -1,0 +1,137 @@
+"""From an evaluation, or the lack of one, to the record that is stored."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from pydantic import TypeAdapter, ValidationError
+
+from harness.data.dataset import Dataset
+from harness.files import cache_root, write_atomic
+from harness.hashing import digest
+from harness.methods.imagination import lacks_elaboration
+from harness.models.source import LocalModel
+from harness.results import format as stored
+from harness.results.format import Prediction, Result
+from harness.results.store import Record
+from harness.runs.cache import versions
+from harness.runs.entrant import Entrant
+from harness.runs.flow import Evaluation
+from harness.scoring import baselines
+from harness.scoring.summary import summarise
+from harness.specs.shipped import shipped
+from harness.specs.submission import Submission
+from harness.specs.task import Task
+
+_PREDICTIONS = TypeAdapter(list[Prediction])
+
+
+def task_info(task: Task) -> stored.TaskInfo:
+    return stored.TaskInfo(
+        **task.model_dump(include={"name", "kind", "board", "description", "homepage", "licence", "citation"}),
+        title=task.title or task.name,
+        primary=task.primary_metric,
+        labels=list(task.labels) if task.kind == "classification" else [],
+        extra_metrics=list(task.extra_metrics),
+        reported=[
+            stored.ReportedScore(**score.model_dump() | {"metric": score.metric or task.primary_metric})
+            for score in task.reported
+        ],
+    )
+
+
+def data_info(dataset: Dataset) -> stored.DataInfo:
+    return stored.DataInfo(
+        parts=dataset.parts,
+        sizes={name: len(split) for name, split in dataset.splits.items()},
+        groups=len({example.item.group for example in dataset.splits["test"]}),
+        filtered=dataset.filtered,
+        not_sampled=dataset.not_sampled,
+        overlap=dataset.overlap,
+    )
+
+
+def _regime(submission: Submission, task: Task) -> stored.Regime:
+    if task.name in submission.model.trained_on:
+        return "trained on the task"
+    if submission.checkpoint_count or submission.model.trained_on or submission.method.name == "classifier":
+        return "fine-tuned on other text"
+    return "few-shot" if submission.method.shot_count else "zero-shot"
+
+
+def bare_result(submission: Submission, task: Task, status: stored.Status, error: str | None = None) -> Result:
+    """A result that says only what was run and how that ended."""
+    is_shipped = submission.file.resolve() in {file.resolve() for file in shipped("submissions").values()}
+    return Result(
+        status=status,
+        error=error,
+        date=datetime.now(UTC),
+        task=task_info(task),
+        submission=stored.SubmissionInfo(
+            name=submission.name,
+            title=submission.title or submission.name,
+            description=submission.description,
+            reference=submission.name if is_shipped else submission.file.name,
+            regime=_regime(submission, task),
+            spec=submission.resolved(),
+        ),
+    )
+
+
+def complete_record(entrant: Entrant, dataset: Dataset, evaluation: Evaluation) -> Record:
+    submission, model = entrant.submission, entrant.model
+    result = bare_result(submission, dataset.task, "complete")
+    outputs = [output for _, output in evaluation.outputs.values()]
+    timings: defaultdict[str, float] = defaultdict(float)
+    for phase, output in evaluation.outputs.values():
+        timings[phase] += output.seconds
+    costs = [output.cost for output in outputs if output.cost is not None]
+    result.model = stored.ModelInfo(name=result.submission.spec["model"]["name"], parameters=outputs[-1].parameters)
+    if isinstance(model, LocalModel):
+        used = entrant.checkpoints.get(str(evaluation.test.candidate.settings.get("checkpoint")), model)
+        result.model.commit = None if model.folder else model.identity
+        result.model.weights = used.identity if used.folder else None
+    result.submission.key = entrant.key
+    details = {
+        "n": len(dataset.splits["test"]),
+        "fingerprint": dataset.fingerprint,
+        "limit": dataset.limit,
+        "data": data_info(dataset),
+        "seeds": list(submission.run_seeds),
+        "one_sample": submission.is_random and len(submission.run_seeds) == 1,
+        "selected": evaluation.test.candidate.settings,
+        "candidates": [attempt.candidate for attempt in evaluation.dev],
+        "counts": stored.Counts(empty_elaborations=sum(map(lacks_elaboration, evaluation.test.items))),
+        "chance": baselines.chance(dataset),
+        "training": evaluation.training,
+        "versions": _versions([versions("numpy"), *(output.versions for output in outputs)]),
+        "device": ", ".join(dict.fromkeys(output.device for output in outputs)),
+        "timings": {phase: round(seconds, 1) for phase, seconds in timings.items()},
+        "cost": sum(costs) if costs else None,
+    }
+    slices = {example.item.id: dict(example.slices) or None for example in dataset.splits["test"]}
+    return summarise(
+        Record(
+            result.model_copy(update=details),
+            [replace(row, slices=slices[row.id]) for row in evaluation.test.rows],
+            [replace(row, candidate=number) for number, attempt in enumerate(evaluation.dev) for row in attempt.rows],
+            cached_baselines(dataset),
+        )
+    )
+
+
+def _versions(reports: list[dict[str, str]]) -> dict[str, str]:
+    """Cached jobs may have run under other versions than this run's; all are listed."""
+    names = sorted({name for report in reports for name in report})
+    return {name: ", ".join(dict.fromkeys(report[name] for report in reports if name in report)) for name in names}
+
+
+def cached_baselines(dataset: Dataset) -> list[Prediction]:
+    solved = [[example.item.texts, example.item.choices, example.label] for example in dataset.solved]
+    file = cache_root() / "baselines" / f"{digest(baselines.VERSION, dataset.fingerprint, solved)}.json"
+    try:
+        return _PREDICTIONS.validate_json(file.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        rows = baselines.baseline_predictions(dataset)
+        write_atomic(file, _PREDICTIONS.dump_json(rows))
+        return rows

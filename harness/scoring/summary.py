@@ -1,0 +1,111 @@
+"""Every figure in result.json, computed from the saved predictions alone."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from scipy.special import stdtr
+
+from harness.results.format import Candidate, Counts, Metric, Prediction, Result, Slice
+from harness.results.store import Record
+from harness.scoring import selection
+from harness.scoring.bootstrap import Estimate, estimates, interval
+from harness.scoring.metrics import METRICS, Outcomes, accuracy_at, available_metrics, leading_metric, outcomes_by_seed
+
+K = TypeVar("K")
+
+
+def grouped(rows: Iterable[Prediction], key: Callable[[Prediction], K]) -> dict[K, list[Prediction]]:
+    groups: dict[K, list[Prediction]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+def summarise(record: Record) -> Record:
+    """The record with its metrics, slices, baselines, dev scores and counts filled in from its predictions."""
+    result, rows = record.result, record.predictions
+    task, seeds = result.task, outcomes_by_seed(rows)
+    names = [*available_metrics(task.kind, seeds[0]), *task.extra_metrics]
+    dev = grouped(record.dev, lambda row: row.candidate)
+    chosen = next((n for n, c in enumerate(result.candidates) if c.settings == result.selected and not c.screening), None)
+    threshold = selection.best_threshold(dev[chosen]) if chosen in dev and seeds[0].scores is not None else None
+    headline = list(dict.fromkeys([leading_metric(task.kind, task.primary, seeds[0]), "accuracy"]))
+    figures = {
+        "threshold": threshold,
+        "metrics": _metrics(seeds, names, threshold),
+        "slices": {
+            name: {
+                value: Slice(n=len(part) // len(seeds), metrics=_metrics(outcomes_by_seed(part), headline))
+                for value, part in sorted(grouped(rows, partial(_slice_value, name)).items())
+            }
+            for name in rows[0].slices or {}
+        },
+        "baselines": {
+            str(name): _metrics(outcomes := outcomes_by_seed(part), [*available_metrics(task.kind, outcomes[0]), *task.extra_metrics])
+            for name, part in grouped(record.baselines, lambda row: row.baseline).items()
+        },
+        "counts": Counts(
+            truncated=sum(row.truncated for row in rows),
+            tied=sum(row.tied for row in rows),
+            unanswered=sum(row.prediction is None for row in rows),
+            empty_elaborations=result.counts.empty_elaborations,
+        ),
+    }
+    return replace(record, result=result.model_copy(update=figures | _dev_figures(result, dev, headline[0])))
+
+
+def _slice_value(name: str, row: Prediction) -> str:
+    return (row.slices or {}).get(name, "")
+
+
+def _dev_figures(result: Result, dev: dict[int | None, list[Prediction]], metric: str) -> dict[str, object]:
+    if not dev:
+        return {}
+    outcomes = [outcomes_by_seed(dev[number]) for number in range(len(result.candidates))]
+    folds = selection.fold_weights(dev[0])
+    eligible = [seeds for seeds, candidate in zip(outcomes, result.candidates, strict=True) if not candidate.screening]
+    return {
+        "dev_metric": metric,
+        "candidates": [
+            Candidate(
+                settings=candidate.settings,
+                screening=candidate.screening,
+                dev=selection.dev_score(metric, seeds),
+                folds=selection.fold_scores(metric, seeds, folds),
+            )
+            for seeds, candidate in zip(outcomes, result.candidates, strict=True)
+        ],
+        "cross_validated_dev": selection.cross_validated(metric, eligible, folds),
+    }
+
+
+def _metrics(seeds: Sequence[Outcomes], names: Sequence[str], threshold: float | None = None) -> dict[str, Metric]:
+    functions = {name: METRICS[name] for name in names}
+    if threshold is not None:
+        functions["accuracy_at_threshold"] = partial(accuracy_at, threshold)
+    found = estimates(list(functions.values()), seeds)
+    return {name: _metric(name, estimate) for name, estimate in zip(functions, found, strict=True)}
+
+
+def _metric(name: str, estimate: Estimate) -> Metric:
+    if not math.isfinite(estimate.value):
+        return Metric(value=None, low=None, high=None)
+    is_correlation = name == "pearson_r"
+    low, high = interval(estimate, floor=-1 if is_correlation else 0)
+    return Metric(
+        value=estimate.value,
+        low=low,
+        high=high,
+        p=_pearson_p(estimate.value, estimate.items) if is_correlation else None,
+        by_seed=list(map(selection.defined, estimate.by_seed)) if len(estimate.by_seed) > 1 else None,
+    )
+
+
+def _pearson_p(r: float, items: int) -> float:
+    """The textbook p value, which the paper reports. Unlike the interval, it takes items to be independent."""
+    if items <= 2:
+        return 1.0
+    return 0.0 if abs(r) >= 1 else float(2 * stdtr(items - 2, -abs(r) * math.sqrt((items - 2) / (1 - r * r))))

@@ -1,0 +1,95 @@
+"""Reading task and submission files, and checking that they fit each other."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.specs.base import KeyFault
+from harness.specs.document import Block, locate, read_document
+from harness.specs.shipped import find
+from harness.specs.submission import Submission
+from harness.specs.task import Task
+
+_NOT_INHERITED = ("name", "title", "description")
+
+
+def load_task(reference: str) -> Task:
+    return Task.parse(_named(read_document(find("tasks", reference))))
+
+
+def load_submission(reference: str) -> Submission:
+    return Submission.parse(_named(_extended(find("submissions", reference), ())))
+
+
+def load_tasks(submission: Submission, references: Sequence[str] = ()) -> list[Task]:
+    """The tasks to run, the submission's own unless others are named, each checked against its method."""
+    tasks: dict[str, Task] = {}
+    for task in map(load_task, references or submission.tasks):
+        other = tasks.setdefault(task.name.casefold(), task)
+        if not other.file.samefile(task.file):
+            raise task.fault(["name"], f'{other.file} is also named "{task.name}"; give one of them another `name`')
+        _check_fit(submission, task)
+    return list(tasks.values())
+
+
+def _check_fit(submission: Submission, task: Task) -> None:
+    method = submission.method
+    try:
+        method.check_kind(task.kind)
+    except KeyFault as fault:
+        raise submission.fault(["method", *fault.path], f"task {task.name}: {fault}") from None
+    if "dev" in task.cuts:
+        return
+    no_dev = f"task {task.name} has no dev split to choose on; add one, or"
+    if len(method.variants) > 1:
+        key = next(iter(method.variants[0]))
+        raise submission.fault(["method"], f"{len(method.variants)} candidates differ in {key}, but {no_dev} name one")
+    if submission.checkpoint_count > 1:
+        key = "training" if submission.training else "model"
+        raise submission.fault([key, "checkpoints"], f"every checkpoint is a candidate, but {no_dev} keep to one")
+    if len(submission.cuts) > 1:
+        raise submission.fault(["method", "imagination"], f"each length is a candidate, but {no_dev} set `sentences: 1`")
+    if method.shot_count and "train" not in task.cuts:
+        raise submission.fault(
+            ["method", "shots"], f"task {task.name} has no train or dev split to take shots from; add one, or set 0"
+        )
+
+
+def _named(document: Block) -> Block:
+    document.setdefault("name", document.place.file.stem)
+    return document
+
+
+def _extended(file: Path, children: tuple[Path, ...]) -> Block:
+    document = read_document(file)
+    if "extends" in document:
+        place = locate(document, ["extends"])[0]
+        reference = document.pop("extends")
+        try:
+            if not isinstance(reference, str):
+                raise InputError("name one submission, shipped or as a file")
+            parent = find("submissions", reference)
+            if any(parent.samefile(seen) for seen in (file, *children)):
+                raise InputError(f"{parent} leads back to this file; break the circle")
+        except InputError as error:
+            raise InputError(f"{place}: extends: {error}") from None
+        for key, inherited in _extended(parent, (*children, file)).items():
+            if key not in _NOT_INHERITED:
+                _inherit(document, key, inherited)
+    for key in [key for key, value in document.items() if value is None]:
+        del document[key]
+    return document
+
+
+def _inherit(document: Block, key: str, inherited: object) -> None:
+    """A block takes over the keys that it lacks, unless it names another model, method or stage."""
+    own = document.setdefault(key, inherited)
+    if isinstance(own, Block) and isinstance(inherited, str):
+        own.setdefault("name", inherited)
+    elif (
+        isinstance(own, Block)
+        and isinstance(inherited, Block)
+        and all(own.get(tag, inherited.get(tag)) == inherited.get(tag) for tag in ("name", "backend", "stage"))
+    ):
+        for name, value in inherited.items():
+            own.setdefault(name, value)

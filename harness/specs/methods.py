@@ -1,0 +1,133 @@
+"""The `method` block of a submission."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from harness.errors import suggest
+from harness.specs.base import KeyFault, OneOrMore, Spec, Text, distinct, shorthand
+from harness.specs.models import Model
+from harness.specs.task import TEXT_ROLES
+from harness.specs.templates import TemplateText, template
+from harness.types import Kind, Settings
+
+
+class Imagination(Spec):
+    """The model elaborates on the premise before it judges."""
+
+    model: Model | None = None
+    sentences: Annotated[OneOrMore[Annotated[int, Field(gt=0)]], AfterValidator(distinct)] = (1, 2, 3)
+    top_p: Annotated[float, Field(gt=0, le=1)] = 0.9
+    max_new_tokens: Annotated[int, Field(gt=0)] = 120
+
+
+class BaseMethod(Spec):
+    KINDS: ClassVar[tuple[Kind, ...]]
+
+    name: str
+    imagination: Imagination | None = None
+
+    @property
+    def variants(self) -> list[Settings]:
+        """The method's own candidates. One pass of the model answers for all of them."""
+        return [{}]
+
+    @property
+    def shot_count(self) -> int:
+        return 0
+
+    def check_kind(self, kind: Kind) -> None:
+        """Raise a `KeyFault` if the method, as it is set, can't answer tasks of this kind."""
+        if kind not in self.KINDS:
+            others = [name for name, method in METHODS.items() if kind in method.KINDS]
+            raise KeyFault(["name"], f"this method can't answer a {kind} task; use {' or '.join(others)}")
+        if self.imagination and (kind != "verification" or self.name not in ("similarity", "likelihood")):
+            raise KeyFault(["imagination"], "it wraps similarity or likelihood, on verification tasks; remove it")
+
+
+class Similarity(BaseMethod):
+    KINDS = ("verification",)
+
+    name: Literal["similarity"]
+    descriptions: Annotated[OneOrMore[Text], AfterValidator(distinct)] = (
+        "This is an entailment",
+        "This statement makes sense",
+        "This statement is logical",
+    )
+
+    @property
+    def variants(self) -> list[Settings]:
+        return [{"description": description} for description in self.descriptions]
+
+
+def _for_every_kind(value: Any) -> Any:
+    return dict.fromkeys(get_args(Kind), value) if isinstance(value, str) else value
+
+
+class Prompted(BaseMethod):
+    """A method that puts the item into a prompt, after solved examples if it has `shots`."""
+
+    TEMPLATES: ClassVar[dict[Kind, str]]
+
+    template: Annotated[dict[Kind, TemplateText], BeforeValidator(_for_every_kind)] = Field(default_factory=dict)
+    shots: Annotated[int, Field(ge=0, le=1000)] = 0
+
+    @property
+    def shot_count(self) -> int:
+        return self.shots
+
+    def template_for(self, kind: Kind) -> str:
+        return self.template.get(kind, self.TEMPLATES[kind])
+
+    def check_kind(self, kind: Kind) -> None:
+        super().check_kind(kind)
+        roles = {*TEXT_ROLES[kind], *([] if kind == "verification" else ["options"])}
+        used = template(self.template_for(kind)).variables
+        for name in sorted(used - roles):
+            raise KeyFault(["template", kind], f'a {kind} item has no "{name}"; {suggest(name, sorted(roles))}')
+        if not used:
+            raise KeyFault(["template", kind], f"it never shows the item; add {{{{ {TEXT_ROLES[kind][-1]} }}}}")
+
+
+YES_NO_QUESTION = (
+    "{% if premise %}{{ premise }}\nStatement: {{ hypothesis }}\nQuestion: Does the statement follow?"
+    "{% else %}Statement: {{ hypothesis }}\nQuestion: Is the statement true?{% endif %} Yes or No?"
+)
+
+
+class Likelihood(Prompted):
+    KINDS = ("verification", "choice")
+    TEMPLATES: ClassVar[dict[Kind, str]] = {"verification": YES_NO_QUESTION + "\nAnswer:", "choice": "{{ context }}"}
+
+    name: Literal["likelihood"]
+    answers: Annotated[tuple[Text, ...], AfterValidator(distinct)] = ("Yes", "No")
+
+    @model_validator(mode="after")
+    def _two_answers(self) -> Self:
+        if len(self.answers) != 2:
+            raise KeyFault(["answers"], "give the word for true and the word for false, such as [Yes, No]")
+        return self
+
+
+class Ask(Prompted):
+    KINDS = ("verification", "classification", "choice")
+    TEMPLATES: ClassVar[dict[Kind, str]] = {
+        "verification": YES_NO_QUESTION + "\nAnswer:",
+        "classification": "{{ text }}\n{% if text_pair %}{{ text_pair }}\n{% endif %}"
+        "Question: Which label fits? Reply with one of: {{ options }}.\nAnswer:",
+        "choice": "{{ context }}\n{{ options }}\nQuestion: Which option is right? Reply with its letter.\nAnswer:",
+    }
+
+    name: Literal["answer"]
+    max_new_tokens: Annotated[int, Field(gt=0)] = 16
+
+
+class Classifier(BaseMethod):
+    KINDS = ("verification", "classification")
+
+    name: Literal["classifier"]
+    labels: dict[str, Text] = Field(default_factory=dict)
+
+
+METHODS: dict[str, type[BaseMethod]] = {"similarity": Similarity, "likelihood": Likelihood, "answer": Ask, "classifier": Classifier}
+Method = Annotated[Similarity | Likelihood | Ask | Classifier, Field(discriminator="name"), BeforeValidator(shorthand("name"))]

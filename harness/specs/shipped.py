@@ -1,0 +1,33 @@
+"""Finding a YAML file from a path or from the name of a shipped one."""
+
+from pathlib import Path
+from typing import Literal
+
+from harness.errors import InputError, quote, suggest
+from harness.files import shipped_root
+from harness.specs.base import beside
+from harness.specs.document import Scalar
+
+Shelf = Literal["tasks", "submissions", "corpora"]
+
+
+def shipped(shelf: Shelf) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((shipped_root() / shelf).glob("*.yaml"), key=lambda path: path.stem)}
+
+
+def is_yaml(reference: str) -> bool:
+    return reference.lower().endswith((".yaml", ".yml"))
+
+
+def find(shelf: Shelf, reference: str) -> Path:
+    """A bare name means the shipped file, whatever lies in the current folder. Anything else is a path."""
+    names = shipped(shelf)
+    if reference in names:
+        return names[reference]
+    path = beside(reference) if isinstance(reference, Scalar) else Path(reference).expanduser()
+    if path.is_file():
+        return path
+    if is_yaml(reference) and Path(reference).stem not in names:
+        raise InputError(f"there is no file {path}; check the path")
+    fix = suggest(Path(reference).stem, names)
+    raise InputError(f"{quote(reference)} is neither a file nor one of the shipped {shelf}; {fix}")

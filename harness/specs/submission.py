@@ -1,0 +1,86 @@
+"""A submission file: a model, an optional recipe, and one method."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from harness.errors import InputError, quote
+from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Portable, Spec, Text, beside, distinct, shorthand
+from harness.specs.methods import Method
+from harness.specs.models import Api, Model, Weights
+from harness.specs.shipped import find, shipped
+from harness.specs.training import CausalLM
+
+
+def _task_reference(value: Any) -> Any:
+    if not isinstance(value, str) or value in shipped("tasks"):
+        return value
+    try:
+        return str(find("tasks", value))
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+class Submission(FileSpec):
+    name: Name
+    title: str = ""
+    description: str = ""
+    model: Model
+    training: OneOrMore[CausalLM] = ()
+    method: Method
+    seeds: Annotated[OneOrMore[Annotated[int, Field(ge=0, lt=2**32)]], AfterValidator(distinct)] = (0,)
+    tasks: Annotated[OneOrMore[Annotated[str, BeforeValidator(_task_reference), Portable]], AfterValidator(distinct)] = ()
+    overall_best: bool = False
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if isinstance(self.model, Api):
+            if self.method.name in ("likelihood", "classifier"):
+                raise KeyFault(["method", "name"], "the OpenAI API can't score supplied text; use `answer`")
+            if self.training:
+                raise KeyFault(["training"], "a model behind an API can't be trained here; remove the key")
+            if self.method.imagination and not self.method.imagination.model:
+                raise KeyFault(["method", "imagination"], "an embedding model can't elaborate; add a chat `model`")
+        elif self.training and self.model.checkpoints:
+            raise KeyFault(["model", "checkpoints"], "`training` makes its own checkpoints; keep one of the two keys")
+        if self.training and self.method.name == "classifier":
+            raise KeyFault(["training"], "causal-lm trains no classifier; use another method, or remove the key")
+        if self.overall_best and self.method.imagination and self.checkpoint_count > 1:
+            raise KeyFault(["overall_best"], "each task imagines with its own checkpoint; set this to false")
+        return self
+
+    @property
+    def checkpoint_count(self) -> int:
+        if self.training:
+            return self.training[-1].checkpoint_count
+        return len(self.model.checkpoint_folders) if isinstance(self.model, Weights) else 0
+
+    @property
+    def cuts(self) -> tuple[int | None, ...]:
+        """After how many sentences an elaboration is cut, for each candidate. An API model stops by itself."""
+        imagination = self.method.imagination
+        return tuple(sorted(imagination.sentences)) if imagination and not isinstance(imagination.model, Api) else (None,)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether a seed changes anything."""
+        samples = isinstance(self.model, Api) and self.method.name == "answer" and self.model.temperature != 0
+        return bool(self.training or self.method.shot_count or self.method.imagination or samples)
+
+    @property
+    def run_seeds(self) -> tuple[int, ...]:
+        return tuple(sorted(self.seeds)) if self.is_random else (0,)
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting, inherited and default ones included, as a submission file that gives the same run."""
+        dump = self.model_dump(mode="json", exclude_none=True, context={"folder": self.file.absolute().parent})
+        pruned: dict[str, Any] = _without_blanks(dump)
+        return pruned
+
+
+def _without_blanks(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_blanks(child) for key, child in value.items() if child not in ("", [], {})}
+    return [_without_blanks(child) for child in value] if isinstance(value, list) else value

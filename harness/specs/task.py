@@ -1,0 +1,154 @@
+"""A task file: where the items come from, how they are split, and the metrics."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from harness.errors import quote, suggest
+from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Spec, Text, distinct, shorthand
+from harness.specs.sources import TableSource, WebAddress
+from harness.specs.templates import TemplateText
+from harness.types import Kind, SplitName
+
+Pool = Literal["train", "dev", "test", "all"]
+
+TEXT_ROLES: dict[Kind, tuple[str, ...]] = {
+    "verification": ("premise", "hypothesis"),
+    "classification": ("text", "text_pair"),
+    "choice": ("context",),
+}
+_REQUIRED_ROLES: dict[Kind, tuple[str, ...]] = {
+    "verification": ("hypothesis", "label"),
+    "classification": ("text", "label"),
+    "choice": ("context", "choices", "label"),
+}
+PRIMARY_METRICS: dict[Kind, tuple[str, ...]] = {
+    "verification": ("auc", "accuracy", "balanced_accuracy"),
+    "classification": ("accuracy", "balanced_accuracy"),
+    "choice": ("accuracy", "accuracy_norm"),
+}
+"""The metrics that can rank a task of each kind; the first is the default. Each has a known chance level."""
+
+
+class Cut(Spec):
+    """How one split is drawn from a pool of items, in whole groups."""
+
+    pool: Pool | None = Field(None, alias="from")
+    size: Annotated[float, Field(gt=0)] | None = None
+    balance: bool = False
+    within: str | None = None
+
+    @model_validator(mode="after")
+    def _count_or_share(self) -> Self:
+        if self.size and self.size > 1 and not self.size.is_integer():
+            raise KeyFault(["size"], "write a whole number of items, or a share below 1")
+        return self
+
+
+class Splits(Spec):
+    seed: int = 0
+    dev: Cut | None = None
+    test: Cut | None = None
+    train: Cut | None = None
+
+
+class Reported(Spec):
+    """A figure from a paper. It is shown beside the results and never ranked."""
+
+    model: Text
+    value: Annotated[float, Field(ge=0, le=1)]
+    source: Text
+    metric: str | None = None
+
+
+class Task(FileSpec):
+    name: Name
+    kind: Kind
+    data: dict[Pool, OneOrMore[Annotated[TableSource, BeforeValidator(shorthand("path"))]]]
+    fields: dict[str, OneOrMore[TemplateText]]
+    title: str = ""
+    description: str = ""
+    board: Name | None = None
+    homepage: WebAddress | None = None
+    licence: str = ""
+    citation: str = ""
+    reported: tuple[Reported, ...] = ()
+
+    expand: Text | None = None
+    filter: TemplateText | None = None
+    label_map: dict[str, str] = Field(default_factory=dict)
+    labels: Annotated[tuple[Text, ...], AfterValidator(distinct)] = ()
+    positive: OneOrMore[Text] = ()
+    label_is: Literal["index", "text"] | None = None
+    slices: dict[str, TemplateText] = Field(default_factory=dict)
+    splits: Splits = Splits()
+    primary: str | None = None
+    extra_metrics: tuple[Literal["group_accuracy"], ...] = ()
+
+    @property
+    def primary_metric(self) -> str:
+        return self.primary or PRIMARY_METRICS[self.kind][0]
+
+    @property
+    def cuts(self) -> dict[SplitName, tuple[Pool, Cut]]:
+        """Each split that the task has, with the pool that it is drawn from."""
+        names: tuple[SplitName, ...] = ("dev", "test", "train")
+        cuts = {name: getattr(self.splits, name) for name in names}
+        return {
+            name: (cut.pool or name, cut) if cut else (name, Cut())
+            for name, cut in cuts.items()
+            if cut or name in self.data
+        }
+
+    @property
+    def sources(self) -> list[TableSource]:
+        return [source for sources in self.data.values() for source in sources]
+
+    @model_validator(mode="after")
+    def _roles_fit_the_kind(self) -> Self:
+        required = _REQUIRED_ROLES[self.kind]
+        known = dict.fromkeys([*required, *TEXT_ROLES[self.kind], "id", "group"])
+        for role, columns in self.fields.items():
+            if role not in known:
+                raise KeyFault(["fields", role], f'a {self.kind} task has no role "{role}"; {suggest(role, known)}')
+            if len(columns) > 1 and role != "choices":
+                raise KeyFault(["fields", role], "name one column, or join several in a template")
+        for role in required:
+            if role not in self.fields:
+                raise KeyFault(["fields"], f'a {self.kind} task needs the role "{role}"; add `{role}: COLUMN`')
+        return self
+
+    @model_validator(mode="after")
+    def _labels_fit_the_kind(self) -> Self:
+        if self.kind == "classification" and len(self.labels) < 2:
+            raise KeyFault(["labels"], "a classification task lists its labels; add `labels: [first, second]`")
+        if self.positive and self.kind != "verification":
+            raise KeyFault(["positive"], "only a verification task has positive labels; remove the key")
+        if self.labels and self.kind == "choice":
+            raise KeyFault(["labels"], "a choice task's label is an index or a choice's text; remove the key")
+        if self.label_is and self.kind != "choice":
+            raise KeyFault(["label_is"], "only a choice task needs this; remove the key")
+        if self.primary_metric not in PRIMARY_METRICS[self.kind]:
+            fix = suggest(self.primary_metric, PRIMARY_METRICS[self.kind])
+            raise KeyFault(["primary"], f"{quote(self.primary)} can't rank a {self.kind} task; {fix}")
+        return self
+
+    @model_validator(mode="after")
+    def _splits_have_data(self) -> Self:
+        cuts = self.cuts
+        if "test" not in cuts:
+            raise KeyFault(["data"], "there is no test split; add `test`, or cut one under `splits`")
+        for name, (pool, cut) in cuts.items():
+            if pool not in self.data:
+                raise KeyFault(["splits", name, "from"], f'`data` has no "{pool}"; set `from` to {" or ".join(self.data)}')
+            if cut.within and cut.within not in self.slices:
+                raise KeyFault(["splits", name, "within"], f"this must be a slice; {suggest(cut.within, self.slices)}")
+            if (cut.balance or cut.within) and not cut.size:
+                raise KeyFault(["splits", name], "`balance` and `within` draw a sample; add its `size`")
+        for pool in self.data:
+            takers = [cut for source, cut in cuts.values() if source == pool]
+            if not takers:
+                raise KeyFault(["data", pool], f"no split is cut from it; add `from: {pool}` under `splits`")
+            if sum(cut.size is None for cut in takers) > 1:
+                raise KeyFault(["splits"], f'only one split can take the rest of "{pool}"; give the others a `size`')
+        return self

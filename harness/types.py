@@ -1,0 +1,75 @@
+"""The values that pass between packages."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+Kind = Literal["verification", "classification", "choice"]
+SplitName = Literal["train", "dev", "test"]
+Label = bool | int | str
+"""A boolean in verification, a name in classification, an index in choice."""
+
+Tokens = tuple[int, ...]
+Settings = dict[str, str | int]
+"""What tells one candidate from another, such as its checkpoint and description."""
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """What a method may see of one example. The label is not part of it."""
+
+    id: str
+    group: str
+    texts: Mapping[str, str]
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """An item with its label and the slices that it belongs to."""
+
+    item: Item
+    label: Label
+    slices: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A method's answer to one item."""
+
+    prediction: Label | None
+    score: float | None = None
+    scores: tuple[float, ...] | None = None
+    prediction_norm: int | None = None
+    truncated: bool = False
+    tied: bool = False
+
+
+@dataclass(frozen=True)
+class Exam:
+    """Everything that a method is given: items without their labels, and solved examples from another split."""
+
+    task: str
+    kind: Kind
+    items: Sequence[Item]
+    labels: tuple[str, ...] = ()
+    solved: Sequence[Example] = ()
+
+
+Advance = Callable[[int], None]
+
+
+class Progress(Protocol):
+    """Shows long work. The context gives a function to call with each amount done."""
+
+    def __call__(self, title: str, total: int | None, unit: str) -> AbstractContextManager[Advance]: ...
+
+
+def ignore(amount: int) -> None:
+    """An `Advance` for work that nobody watches."""
+
+
+@contextmanager
+def no_progress(title: str, total: int | None, unit: str) -> Iterator[Advance]:
+    yield ignore
