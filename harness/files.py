@@ -22,6 +22,10 @@ def shipped_root() -> Path:
     return package / "shipped" if (package / "shipped").is_dir() else package.parent
 
 
+def published_results() -> Path:
+    return shipped_root() / "leaderboard" / "results"
+
+
 def decode(data: bytes, name: str) -> str:
     match = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0, preemptive_behaviour=False

@@ -106,7 +106,9 @@ def _opus(data: bytes, name: str, place: str) -> Iterator[Document]:
     except (SyntaxError, ValueError) as error:
         raise InputError(f"{place}: this is not OPUS XML ({first_line(error)})") from None
     sentences = (
-        _detokenise(" ".join(word.text or "" for word in words)) if (words := s.findall(".//w")) else "".join(s.itertext())
+        _detokenise(" ".join(word.text or "" for word in words))
+        if (words := s.findall(".//w"))
+        else "".join(s.itertext())
         for s in root.iter("s")
     )
     # The first release names files FILM_SUBTITLE_..., and later ones YEAR/FILM/SUBTITLE.

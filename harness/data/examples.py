@@ -143,7 +143,12 @@ def _rows(task: Task, source: TableSource, progress: Progress) -> Iterator[_Row]
 
 
 def _needed_columns(task: Task, source: TableSource) -> list[str]:
-    sources = [*(s for sources in task.fields.values() for s in sources), *task.slices.values(), task.filter, task.expand]
+    sources = [
+        *(s for sources in task.fields.values() for s in sources),
+        *task.slices.values(),
+        task.filter,
+        task.expand,
+    ]
     names = [name for s in sources if s for name in (sorted(template(s).variables) if is_template(s) else [s])]
     supplied = {*source.constants, *(_EXPANDED if task.expand else ())}
     supplied |= {"row", "file"} - set(sources)
@@ -158,7 +163,11 @@ def _passes(row: _Row, condition: str) -> bool:
 def _item(task: Task, row: _Row, default_id: str) -> Item:
     fields = {role: sources[0] for role, sources in task.fields.items()}
     texts = {
-        role: "" if role not in fields else row.text(fields[role]) if role in _OPTIONAL_TEXTS else row.required(role, fields[role])
+        role: ""
+        if role not in fields
+        else row.text(fields[role])
+        if role in _OPTIONAL_TEXTS
+        else row.required(role, fields[role])
         for role in TEXT_ROLES[task.kind]
     }
     choices = row.choices(task.fields["choices"]) if task.kind == "choice" else ()

@@ -44,7 +44,9 @@ def _verification_labels(task: Task, written: Sequence[Written]) -> list[bool]:
     if task.positive:
         for name in task.positive:
             if _key(name) not in keys:
-                raise task.fault(["positive"], f"no item has the label {quote(name)}; {suggest(name, sorted(set(keys)))}")
+                raise task.fault(
+                    ["positive"], f"no item has the label {quote(name)}; {suggest(name, sorted(set(keys)))}"
+                )
         positive = set(map(_key, task.positive))
         return [key in positive for key in keys]
     for label, key in zip(written, keys, strict=True):

@@ -76,7 +76,9 @@ def _draw(groups: Sequence[list[Example]], cut: Cut, size: int) -> tuple[list[Ex
 def _quotas(available: Counter[Cell], size: int) -> Counter[Cell]:
     """Equal numbers of each label; slices in proportion to how many such items they can give."""
     labels = {label for _, label in available}
-    room = {part: min(available[part, label] for label in labels) for part in sorted({p for p, _ in available}, key=str)}
+    room = {
+        part: min(available[part, label] for label in labels) for part in sorted({p for p, _ in available}, key=str)
+    }
     each, total = size // max(len(labels), 1), sum(room.values())
     if not 0 < each <= total:
         raise ValueError(f"{size} items are asked for, but {total * len(labels)} are left to draw from")

@@ -54,7 +54,9 @@ def read_table(source: TableSource, needed: Collection[str], progress: Progress)
         raise InputError(f"{name}: this holds several files; name the one to read with `member`")
     format_ = source.format or _FORMATS.get(archives.suffix(filename))
     if not format_:
-        raise InputError(f"{name}: its name does not tell its format; set `format` to {', '.join(get_args(TableFormat))}")
+        raise InputError(
+            f"{name}: its name does not tell its format; set `format` to {', '.join(get_args(TableFormat))}"
+        )
     data = archives.read_member(path, source.member) if source.member else archives.read_file(path)
     data = archives.decompress(data, filename)
     if format_ == "parquet":
@@ -160,7 +162,9 @@ def _under_header(grids: Sequence[Grid], name: str, needed: Collection[str], col
     for number, cells in grid:
         if number <= start or not any(cell.strip() for cell in cells):
             continue
-        if isinstance(grid, _Delimited) and (extra := next((cell for cell in cells[len(header) :] if cell.strip()), "")):
+        if isinstance(grid, _Delimited) and (
+            extra := next((cell for cell in cells[len(header) :] if cell.strip()), "")
+        ):
             raise InputError(
                 f"{name}, row {number}: {quote(extra)} is past the last column; put quotes around a cell that holds "
                 "the separator"

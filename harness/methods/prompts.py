@@ -24,8 +24,10 @@ def _in_turns(solved: Sequence[Example], seed: int) -> list[Example]:
     return [example for turn in zip_longest(*by_label.values()) for example in turn if example]
 
 
-def prompter(method: Prompted, exam: Exam, seed: int, solution: Callable[[Example], str]) -> Callable[[Item, Texts], str]:
-    """A function from an item to its prompt. All items get the same shots, except that none gets one of its own group."""
+def prompter(
+    method: Prompted, exam: Exam, seed: int, solution: Callable[[Example], str]
+) -> Callable[[Item, Texts], str]:
+    """A function from an item to its prompt. All items get the same shots, but none gets one of its own group."""
     compiled = template(method.template_for(exam.kind))
     candidates = _in_turns(exam.solved, seed) if method.shots else []
 

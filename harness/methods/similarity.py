@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, InputError
 from harness.methods.base import Prepared, Texts, fit
 from harness.methods.imagination import imagined_statements
 from harness.methods.statements import statement_and_negation
 from harness.models.requests import Embed, Floats, Ruler
 from harness.specs.methods import Similarity
-from harness.errors import InputError
 from harness.types import Answer, Exam
 
 _ROWS_AT_ONCE = 4096
@@ -39,7 +38,9 @@ def prepare(method: Similarity, exam: Exam, ruler: Ruler, seed: int) -> Prepared
             for column in scores.T.tolist()
         ]
 
-    return Prepared(Embed([*method.descriptions, *(text for texts, _ in fitted for text in request(texts).texts)]), read)
+    return Prepared(
+        Embed([*method.descriptions, *(text for texts, _ in fitted for text in request(texts).texts)]), read
+    )
 
 
 def _unit(vectors: Floats) -> Floats:

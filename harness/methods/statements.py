@@ -13,7 +13,7 @@ def sentence(text: str) -> str:
 
 
 def clause(hypothesis: str, premise: str) -> str:
-    """The hypothesis as it reads after "that". "I", acronyms, and words that the item shows to be names keep their capital."""
+    """The hypothesis as it reads after "that". "I", acronyms and what the item shows to be names keep their capital."""
     hypothesis = sentence(hypothesis)
     first = re.match(r"[^\W\d_]+", hypothesis)
     if not first or first[0] == "I" or first[0][1:] != first[0][1:].lower() or re.match(r"[A-Z][.\d]", hypothesis):

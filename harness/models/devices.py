@@ -17,7 +17,9 @@ def choose_device(name: str) -> torch.device:
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     device = torch.device(next(kind for kind, count in counts.items() if count) if name == "auto" else name)
     if (device.index or 0) >= counts[device.type]:
-        raise InputError(f"torch {torch.__version__} finds no device {name} here; check the driver, or use --device cpu")
+        raise InputError(
+            f"torch {torch.__version__} finds no device {name} here; check the driver, or use --device cpu"
+        )
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     return device

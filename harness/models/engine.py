@@ -161,7 +161,9 @@ class Engine:
         states: Tensor = self._body(**inputs)[0]
         return states
 
-    def _run(self, sequences: Sequence[Tokens], counts: Sequence[int], run: Callable[[Pass], None], watch: Watch) -> None:
+    def _run(
+        self, sequences: Sequence[Tokens], counts: Sequence[int], run: Callable[[Pass], None], watch: Watch
+    ) -> None:
         """Give `run` passes that cover the last `counts` positions of each sequence."""
         limit = min(self.shape.span or self.shape.window, self.shape.window) if self.shares else 0
         owners = np.repeat(np.arange(len(counts)), counts)

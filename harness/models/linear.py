@@ -85,4 +85,6 @@ def speed_up(model: Any, training: bool) -> None:
         if type(layer).__name__ == "NewGELUActivation":
             layer.forward = _gelu if packs else partial(nn.functional.gelu, approximate="tanh")
         elif fast and type(layer) in (nn.Linear, Conv1D):
-            layer.forward = partial(_packed_forward, _pack(_weight(layer)), layer.bias) if packs else partial(_forward, layer)
+            layer.forward = (
+                partial(_packed_forward, _pack(_weight(layer)), layer.bias) if packs else partial(_forward, layer)
+            )

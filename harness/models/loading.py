@@ -13,7 +13,9 @@ from harness.models.requests import Head
 from harness.models.shape import Family
 
 
-def load_weights(folder: Path, family: Family, head: Head, dtype: str, device: torch.device, training: bool = False) -> Any:
+def load_weights(
+    folder: Path, family: Family, head: Head, dtype: str, device: torch.device, training: bool = False
+) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     if (folder / "adapter_config.json").exists():

@@ -45,7 +45,10 @@ class Tokenizer:
             tuple(tokens)
             for first in range(0, len(texts), _BATCH)
             for tokens in self.raw(
-                list(texts[first : first + _BATCH]), add_special_tokens=special, return_attention_mask=False, verbose=False
+                list(texts[first : first + _BATCH]),
+                add_special_tokens=special,
+                return_attention_mask=False,
+                verbose=False,
             )["input_ids"]
         ]
 

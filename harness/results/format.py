@@ -44,6 +44,8 @@ class ReportedScore(Part):
 class TaskInfo(Part):
     name: Name
     title: str
+    reference: str
+    """What `--task` takes: a shipped task's name, or the name of the task's file."""
     kind: Kind
     primary: str
     board: Name | None = None
@@ -144,7 +146,7 @@ class Result(Part):
     counts: Counts = Counts()
     threshold: float | None = None
     slices: dict[str, dict[str, Slice]] = {}
-    chance: float | None = None
+    chance: Annotated[float, Field(gt=0, lt=1)] | None = None
     baselines: dict[str, dict[str, Metric]] = {}
     candidates: list[Candidate] = []
     dev_metric: str | None = None
@@ -161,6 +163,25 @@ class Result(Part):
     def is_whole(self) -> bool:
         """Complete, and on all of the task's items."""
         return self.status == "complete" and self.limit is None
+
+    @property
+    def leading(self) -> str:
+        """The task's primary metric, unless the method can't give it."""
+        return self.task.primary if self.task.primary in self.metrics else fallback_metric(self.task.kind)
+
+    @property
+    def selection(self) -> str:
+        return describe(self.selected)
+
+
+def fallback_metric(kind: Kind) -> str:
+    """What compares methods that give no scores, and so have no AUC."""
+    return "accuracy" if kind == "choice" else "balanced_accuracy"
+
+
+def describe(settings: Settings) -> str:
+    wordings = {"description": '"{}"', "sentences": "{} sentence(s)"}
+    return ", ".join(wordings.get(key, "{}").format(value) for key, value in settings.items())
 
 
 @dataclass(frozen=True, slots=True, config=ConfigDict(allow_inf_nan=False))

@@ -34,6 +34,38 @@ class Record:
     baselines: Sequence[Prediction] = ()
 
 
+@dataclass(frozen=True)
+class Stored:
+    folder: Path
+    result: Result
+
+
+def read_submission(folder: Path) -> dict[str, Stored]:
+    """The results in a submission's folder, or the one in a result's own folder, by task."""
+    places = [folder] if (folder / "result.json").exists() else result_folders(folder)
+    if not places:
+        inner = sorted({file.parent.parent for file in folder.glob("*/*/result.json")})
+        fix = f"one submission's folder, such as {inner[0]}" if inner else "a folder such as runs/SUBMISSION"
+        raise InputError(f"{folder} {'holds no results' if folder.is_dir() else 'is not a folder'}; name {fix}")
+    found: dict[str, Stored] = {}
+    for place in places:
+        stored = Stored(place, read_result(place))
+        if (other := found.setdefault(stored.result.task.name, stored)) is not stored:
+            raise InputError(f"{other.folder} and {place} are results of one task; move one of them elsewhere")
+    return found
+
+
+def submission_folders(results: Path) -> list[Path]:
+    """The folders in a results folder that hold at least one result."""
+    return [folder for folder in sorted(results.glob("[!.]*/")) if result_folders(folder)]
+
+
+def outdated(result: Result, siblings: Sequence[Result]) -> bool:
+    """Whether a later run in the same submission's folder had another model, recipe or method."""
+    keyed = [other for other in siblings if other.submission.key]
+    return bool(result.submission.key) and result.submission.key != max(keyed, key=lambda r: r.date).submission.key
+
+
 def result_folders(submission_folder: Path) -> list[Path]:
     return sorted(file.parent for file in submission_folder.glob("*/result.json") if file.parent.name != "previous")
 
@@ -54,8 +86,9 @@ def read_result(folder: Path) -> Result:
         raise _damaged(file, _first_fault(error)) from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise _damaged(file, "it is not JSON with a schema_version") from None
-    if result.status == "complete" and not (result.fingerprint and result.data and result.metrics and result.n > 0):
-        raise _damaged(file, "it is marked complete but lacks its fingerprint or metrics")
+    needed = result.fingerprint, result.data, result.leading in result.metrics, result.n, result.chance
+    if result.status == "complete" and not all(needed):
+        raise _damaged(file, "it is marked complete but lacks its fingerprint, items or metrics")
     return result
 
 

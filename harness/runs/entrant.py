@@ -56,7 +56,9 @@ def resolve_entrant(submission: Submission, allowed_hosts: Sequence[str]) -> Ent
     hashes = corpus_hashes(submission)
     imagination = submission.method.imagination
     model = model_at(["model"], submission.model)
-    elaborator = model_at(["method", "imagination", "model"], imagination.model) if imagination and imagination.model else None
+    elaborator = (
+        model_at(["method", "imagination", "model"], imagination.model) if imagination and imagination.model else None
+    )
     checkpoints = {}
     if isinstance(model, LocalModel) and isinstance(submission.model, Weights):
         folders = submission.model.checkpoint_folders

@@ -115,7 +115,9 @@ class _Steps:
                     found.setdefault(checkpoint.name, {})[job.seed] = model
         return found
 
-    def attempts(self, split: SplitName, checkpoints: Checkpoints, cuts: Sequence[int | None] | None) -> Flow[list[Attempt]]:
+    def attempts(
+        self, split: SplitName, checkpoints: Checkpoints, cuts: Sequence[int | None] | None
+    ) -> Flow[list[Attempt]]:
         """Every candidate's predictions. With `cuts`, the items are elaborated first, and judged once for each cut."""
         method, examples = self.submission.method, self.dataset.splits[split]
         runs = [(name, seed, model) for name, models in checkpoints.items() for seed, model in models.items()]
@@ -174,7 +176,9 @@ class _Steps:
     def best(self, attempts: Sequence[Attempt]) -> Settings:
         for attempt in attempts:
             seeds = outcomes_by_seed(attempt.rows)
-            attempt.candidate.dev = selection.dev_score(leading_metric(self.task.kind, self.task.primary_metric, seeds[0]), seeds)
+            attempt.candidate.dev = selection.dev_score(
+                leading_metric(self.task.kind, self.task.primary_metric, seeds[0]), seeds
+            )
         return attempts[selection.best([attempt.candidate.dev for attempt in attempts])].candidate.settings
 
 

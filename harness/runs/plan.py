@@ -75,7 +75,13 @@ class _Planner:
 
     def visit(self, job: Job) -> Output:
         output = cached_output(job.key)
-        items = len(job.exam.items) if isinstance(job, Predict) else len(job.subjects) if isinstance(job, Elaborate) else None
+        items = (
+            len(job.exam.items)
+            if isinstance(job, Predict)
+            else len(job.subjects)
+            if isinstance(job, Elaborate)
+            else None
+        )
         self.plan.steps.append(Step(job.title, job.model, items, bool(output), None if output else self._estimate(job)))
         return output or _stand_in(job)
 
@@ -105,7 +111,9 @@ class _Planner:
 def _training_estimate(job: Train) -> Estimate | None:
     tokenizer = load_tokenizer(job.model.base)
     if tokenizer.shape.family != "decoder":
-        raise InputError(f"causal-lm trains decoders, and {job.model.name} is an {tokenizer.shape.family}; use one like gpt2")
+        raise InputError(
+            f"causal-lm trains decoders, and {job.model.name} is an {tokenizer.shape.family}; use one like gpt2"
+        )
     if not all(map(locate, job.stage.corpus)):
         return None
     return Estimate(job.stage.epochs * make_blocks(job.stage, tokenizer, job.seed).train_tokens)

@@ -19,17 +19,23 @@ from harness.runs.entrant import Entrant
 from harness.runs.flow import Evaluation
 from harness.scoring import baselines
 from harness.scoring.summary import summarise
-from harness.specs.shipped import shipped
+from harness.specs.shipped import Shelf, shipped
 from harness.specs.submission import Submission
 from harness.specs.task import Task
 
 _PREDICTIONS = TypeAdapter(list[Prediction])
 
 
+def _reference(shelf: Shelf, spec: Task | Submission) -> str:
+    is_shipped = spec.file.resolve() in {file.resolve() for file in shipped(shelf).values()}
+    return spec.file.stem if is_shipped else spec.file.name
+
+
 def task_info(task: Task) -> stored.TaskInfo:
     return stored.TaskInfo(
         **task.model_dump(include={"name", "kind", "board", "description", "homepage", "licence", "citation"}),
         title=task.title or task.name,
+        reference=_reference("tasks", task),
         primary=task.primary_metric,
         labels=list(task.labels) if task.kind == "classification" else [],
         extra_metrics=list(task.extra_metrics),
@@ -61,7 +67,6 @@ def _regime(submission: Submission, task: Task) -> stored.Regime:
 
 def bare_result(submission: Submission, task: Task, status: stored.Status, error: str | None = None) -> Result:
     """A result that says only what was run and how that ended."""
-    is_shipped = submission.file.resolve() in {file.resolve() for file in shipped("submissions").values()}
     return Result(
         status=status,
         error=error,
@@ -71,7 +76,7 @@ def bare_result(submission: Submission, task: Task, status: stored.Status, error
             name=submission.name,
             title=submission.title or submission.name,
             description=submission.description,
-            reference=submission.name if is_shipped else submission.file.name,
+            reference=_reference("submissions", submission),
             regime=_regime(submission, task),
             spec=submission.resolved(),
         ),

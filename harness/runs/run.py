@@ -31,7 +31,7 @@ class Options:
     limit: int | None = None
     device: str = "auto"
     allowed_hosts: Sequence[str] = ()
-    max_cost: float | None = None
+    spending: Spending = field(default_factory=lambda: Spending(None))
     progress: Progress = no_progress
     on_plan: Callable[[Plan], None] = lambda plan: None
 
@@ -76,12 +76,16 @@ def run(submission: Submission, tasks: Sequence[Task], options: Options) -> Repo
     shutil.rmtree(folder / OVERALL_BEST, ignore_errors=True)
     try:
         entrant, datasets = _prepare(submission, tasks, options)
-        worker = Worker(options.device, Spending(options.max_cost), options.progress)
+        worker = Worker(options.device, options.spending, options.progress)
         done: list[Evaluation] = []
         for name, outcome in drive({name: evaluate(entrant, data) for name, data in datasets.items()}, worker.run):
             if isinstance(outcome, HarnessError):
                 report.errors.append(outcome)
-                mark(datasets[name].task, "incomplete" if isinstance(outcome, IncompleteError) else "failed", _textless(outcome))
+                mark(
+                    datasets[name].task,
+                    "incomplete" if isinstance(outcome, IncompleteError) else "failed",
+                    _textless(outcome),
+                )
             else:
                 done.append(outcome)
                 report.results[name] = _store(folder / name, entrant, datasets[name], outcome)
@@ -104,7 +108,11 @@ def _textless(error: Exception) -> str:
     """A message may quote a data file or name a path, and a result holds neither."""
     if isinstance(error, IncompleteError):
         return "some requests have no reply yet; run again to continue"
-    return "bad input; run again to see the message" if isinstance(error, InputError) else "the run failed; run again to see why"
+    return (
+        "bad input; run again to see the message"
+        if isinstance(error, InputError)
+        else "the run failed; run again to see why"
+    )
 
 
 def _prepare(submission: Submission, tasks: Sequence[Task], options: Options) -> tuple[Entrant, dict[str, Dataset]]:
@@ -121,7 +129,7 @@ def _prepare(submission: Submission, tasks: Sequence[Task], options: Options) ->
     for corpus in corpora:
         fetch(corpus, options.progress)
     plan = make_plan(entrant, list(datasets.values()))
-    check_payment(plan, options.max_cost)
+    check_payment(plan, options.spending.cap)
     options.on_plan(plan)
     for model in plan.models_to_run:
         if isinstance(model, LocalModel):

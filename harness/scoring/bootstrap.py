@@ -39,6 +39,12 @@ def combined(parts: Iterable[Spread]) -> Spread:
     return Spread(total, total**2 / noise if noise else parts[0].df)
 
 
+def seed_spread(by_seed: Vector) -> Spread:
+    """What resampling the seeds gives in the limit, without the bias that so few of them would bring."""
+    seeds = len(by_seed)
+    return Spread(float(by_seed.var(ddof=1)) / seeds, seeds - 1) if seeds > 1 else Spread(0, 1)
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A metric of one submission on one task."""
@@ -55,20 +61,16 @@ class Estimate:
         return float(self.by_seed.mean())
 
     @property
-    def seed_spread(self) -> Spread:
-        """What resampling the seeds gives in the limit, without the bias that so few of them would bring."""
-        seeds = len(self.by_seed)
-        return Spread(float(self.by_seed.var(ddof=1)) / seeds, seeds - 1) if seeds > 1 else Spread(0, 1)
-
-    @property
     def spread(self) -> Spread:
-        return combined([_group_spread(self.resampled, self), self.seed_spread])
+        return combined([_group_spread(self.resampled, self), seed_spread(self.by_seed)])
 
 
 @lru_cache(maxsize=4)
 def _weights(groups: int, first: int, count: int) -> Vector:
     """How often each group is drawn in each resample. The same for every result with this many groups."""
-    draws = (np.random.default_rng([groups, number]).integers(groups, size=groups) for number in range(first, first + count))
+    draws = (
+        np.random.default_rng([groups, number]).integers(groups, size=groups) for number in range(first, first + count)
+    )
     return np.array([np.bincount(draw, minlength=groups) for draw in draws], np.float64)
 
 
@@ -80,7 +82,9 @@ def _resamples(groups: int, items: int) -> Iterator[Vector]:
 def point_values(metric: MetricFunction, seeds: Sequence[Outcomes], weights: Vector | None = None) -> Vector:
     """A metric for each seed (rows) and each row of `weights` (columns); by default on the items as they are."""
     with np.errstate(all="ignore"):
-        return np.array([metric(seed, np.ones((1, seed.group_count)) if weights is None else weights) for seed in seeds])
+        return np.array(
+            [metric(seed, np.ones((1, seed.group_count)) if weights is None else weights) for seed in seeds]
+        )
 
 
 def estimates(metrics: Sequence[MetricFunction], seeds: Sequence[Outcomes]) -> list[Estimate]:
@@ -140,11 +144,16 @@ class Difference:
         return Difference(-self.value, self.spread)
 
 
-def difference(first: Estimate, second: Estimate) -> Difference:
-    """`first` minus `second`, on the same items. Its error is never taken to be less than one item."""
+def paired_spread(first: Estimate, second: Estimate) -> Spread:
+    """The spread of a difference over resamples of the groups. Its error is never taken to be less than one item."""
     paired = _group_spread(first.resampled - second.resampled, first)
-    paired = Spread(max(paired.variance, first.items**-2), paired.df)
-    return Difference(first.value - second.value, combined([paired, first.seed_spread, second.seed_spread]))
+    return Spread(max(paired.variance, first.items**-2), paired.df)
+
+
+def difference(first: Estimate, second: Estimate) -> Difference:
+    """`first` minus `second`, on the same items."""
+    spreads = [paired_spread(first, second), seed_spread(first.by_seed), seed_spread(second.by_seed)]
+    return Difference(first.value - second.value, combined(spreads))
 
 
 def detectable(difference: Difference, items: int, tests: int) -> float:

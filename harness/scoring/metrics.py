@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.results.format import Prediction
+from harness.results.format import Prediction, fallback_metric
 from harness.types import Kind
 
 Vector = NDArray[np.float64]
@@ -153,11 +153,6 @@ def available_metrics(kind: Kind, outcomes: Outcomes) -> list[str]:
     lacking = ["auc", "pearson_r"] if outcomes.scores is None else []
     lacking += ["accuracy_norm"] if (outcomes.predictions_norm < 0).all() else []
     return [name for name in _OF_KIND[kind] if name not in lacking]
-
-
-def fallback_metric(kind: Kind) -> str:
-    """What compares methods that give no scores, and so have no AUC."""
-    return "accuracy" if kind == "choice" else "balanced_accuracy"
 
 
 def leading_metric(kind: Kind, primary: str, outcomes: Outcomes) -> str:

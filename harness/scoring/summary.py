@@ -30,7 +30,9 @@ def summarise(record: Record) -> Record:
     task, seeds = result.task, outcomes_by_seed(rows)
     names = [*available_metrics(task.kind, seeds[0]), *task.extra_metrics]
     dev = grouped(record.dev, lambda row: row.candidate)
-    chosen = next((n for n, c in enumerate(result.candidates) if c.settings == result.selected and not c.screening), None)
+    chosen = next(
+        (n for n, c in enumerate(result.candidates) if c.settings == result.selected and not c.screening), None
+    )
     threshold = selection.best_threshold(dev[chosen]) if chosen in dev and seeds[0].scores is not None else None
     headline = list(dict.fromkeys([leading_metric(task.kind, task.primary, seeds[0]), "accuracy"]))
     figures = {
@@ -44,7 +46,9 @@ def summarise(record: Record) -> Record:
             for name in rows[0].slices or {}
         },
         "baselines": {
-            str(name): _metrics(outcomes := outcomes_by_seed(part), [*available_metrics(task.kind, outcomes[0]), *task.extra_metrics])
+            str(name): _metrics(
+                outcomes := outcomes_by_seed(part), [*available_metrics(task.kind, outcomes[0]), *task.extra_metrics]
+            )
             for name, part in grouped(record.baselines, lambda row: row.baseline).items()
         },
         "counts": Counts(

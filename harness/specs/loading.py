@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.errors import InputError
+from harness.errors import InputError, quote, suggest
 from harness.specs.base import KeyFault
 from harness.specs.document import Block, locate, read_document
-from harness.specs.shipped import find
+from harness.specs.shipped import find, is_yaml, shipped
 from harness.specs.submission import Submission
 from harness.specs.task import Task
 
@@ -21,6 +21,21 @@ def load_submission(reference: str) -> Submission:
     return Submission.parse(_named(_extended(find("submissions", reference), ())))
 
 
+def load_either(reference: str) -> Task | Submission:
+    """A task or a submission, told apart by its keys."""
+    if reference in shipped("tasks"):
+        return load_task(reference)
+    if reference in shipped("submissions"):
+        return load_submission(reference)
+    if not Path(reference).expanduser().is_file():
+        names = [*shipped("tasks"), *shipped("submissions")]
+        fix = "check the path" if is_yaml(reference) else suggest(reference, names)
+        raise InputError(f"{quote(reference)} is neither a file nor a shipped task or submission; {fix}")
+    keys = read_document(Path(reference).expanduser()).keys()
+    is_task = len(keys & Task.model_fields.keys()) > len(keys & {"extends", *Submission.model_fields})
+    return load_task(reference) if is_task else load_submission(reference)
+
+
 def load_tasks(submission: Submission, references: Sequence[str] = ()) -> list[Task]:
     """The tasks to run, the submission's own unless others are named, each checked against its method."""
     tasks: dict[str, Task] = {}
@@ -30,6 +45,18 @@ def load_tasks(submission: Submission, references: Sequence[str] = ()) -> list[T
             raise task.fault(["name"], f'{other.file} is also named "{task.name}"; give one of them another `name`')
         _check_fit(submission, task)
     return list(tasks.values())
+
+
+def load_runs(submissions: Sequence[str], tasks: Sequence[str]) -> list[tuple[Submission, list[Task]]]:
+    """Each submission with the tasks to run it on."""
+    runs: dict[str, tuple[Submission, list[Task]]] = {}
+    for submission in map(load_submission, submissions):
+        if not (tasks or submission.tasks):
+            raise submission.fault([], "it names no tasks; add `tasks: [...]`, or run with --task")
+        if submission.name.casefold() in runs:
+            raise submission.fault(["name"], f'two submissions are named "{submission.name}"; give one another `name`')
+        runs[submission.name.casefold()] = submission, load_tasks(submission, tasks)
+    return list(runs.values())
 
 
 def _check_fit(submission: Submission, task: Task) -> None:
@@ -48,7 +75,9 @@ def _check_fit(submission: Submission, task: Task) -> None:
         key = "training" if submission.training else "model"
         raise submission.fault([key, "checkpoints"], f"every checkpoint is a candidate, but {no_dev} keep to one")
     if len(submission.cuts) > 1:
-        raise submission.fault(["method", "imagination"], f"each length is a candidate, but {no_dev} set `sentences: 1`")
+        raise submission.fault(
+            ["method", "imagination"], f"each length is a candidate, but {no_dev} set `sentences: 1`"
+        )
     if method.shot_count and "train" not in task.cuts:
         raise submission.fault(
             ["method", "shots"], f"task {task.name} has no train or dev split to take shots from; add one, or set 0"

@@ -129,5 +129,12 @@ class Classifier(BaseMethod):
     labels: dict[str, Text] = Field(default_factory=dict)
 
 
-METHODS: dict[str, type[BaseMethod]] = {"similarity": Similarity, "likelihood": Likelihood, "answer": Ask, "classifier": Classifier}
-Method = Annotated[Similarity | Likelihood | Ask | Classifier, Field(discriminator="name"), BeforeValidator(shorthand("name"))]
+METHODS: dict[str, type[BaseMethod]] = {
+    "similarity": Similarity,
+    "likelihood": Likelihood,
+    "answer": Ask,
+    "classifier": Classifier,
+}
+Method = Annotated[
+    Similarity | Likelihood | Ask | Classifier, Field(discriminator="name"), BeforeValidator(shorthand("name"))
+]

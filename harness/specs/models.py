@@ -60,7 +60,9 @@ class Weights(Spec):
     @model_validator(mode="after")
     def _revision_needs_the_hub(self) -> Self:
         if self.folder and self.revision:
-            raise KeyFault(["revision"], f"the model is the folder {self.folder}, which has no revisions; remove the key")
+            raise KeyFault(
+                ["revision"], f"the model is the folder {self.folder}, which has no revisions; remove the key"
+            )
         return self
 
 

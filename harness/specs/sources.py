@@ -108,5 +108,3 @@ class Corpus(FileSource):
     title: str = ""
     licence: str = ""
     citation: str = ""
-
-

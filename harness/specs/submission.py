@@ -1,13 +1,11 @@
 """A submission file: a model, an optional recipe, and one method."""
 
-import re
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from harness.errors import InputError, quote
-from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Portable, Spec, Text, beside, distinct, shorthand
+from harness.errors import InputError
+from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Portable, distinct
 from harness.specs.methods import Method
 from harness.specs.models import Api, Model, Weights
 from harness.specs.shipped import find, shipped
@@ -31,7 +29,9 @@ class Submission(FileSpec):
     training: OneOrMore[CausalLM] = ()
     method: Method
     seeds: Annotated[OneOrMore[Annotated[int, Field(ge=0, lt=2**32)]], AfterValidator(distinct)] = (0,)
-    tasks: Annotated[OneOrMore[Annotated[str, BeforeValidator(_task_reference), Portable]], AfterValidator(distinct)] = ()
+    tasks: Annotated[
+        OneOrMore[Annotated[str, BeforeValidator(_task_reference), Portable]], AfterValidator(distinct)
+    ] = ()
     overall_best: bool = False
 
     @model_validator(mode="after")
@@ -61,7 +61,9 @@ class Submission(FileSpec):
     def cuts(self) -> tuple[int | None, ...]:
         """After how many sentences an elaboration is cut, for each candidate. An API model stops by itself."""
         imagination = self.method.imagination
-        return tuple(sorted(imagination.sentences)) if imagination and not isinstance(imagination.model, Api) else (None,)
+        return (
+            tuple(sorted(imagination.sentences)) if imagination and not isinstance(imagination.model, Api) else (None,)
+        )
 
     @property
     def is_random(self) -> bool:

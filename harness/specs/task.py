@@ -140,7 +140,9 @@ class Task(FileSpec):
             raise KeyFault(["data"], "there is no test split; add `test`, or cut one under `splits`")
         for name, (pool, cut) in cuts.items():
             if pool not in self.data:
-                raise KeyFault(["splits", name, "from"], f'`data` has no "{pool}"; set `from` to {" or ".join(self.data)}')
+                raise KeyFault(
+                    ["splits", name, "from"], f'`data` has no "{pool}"; set `from` to {" or ".join(self.data)}'
+                )
             if cut.within and cut.within not in self.slices:
                 raise KeyFault(["splits", name, "within"], f"this must be a slice; {suggest(cut.within, self.slices)}")
             if (cut.balance or cut.within) and not cut.size:

@@ -36,7 +36,9 @@ class Blocks:
 def make_blocks(stage: CausalLM, tokenizer: Tokenizer, seed: int) -> Blocks:
     """The held-out text is the same for every seed. The seed chooses which blocks `max_tokens` keeps."""
     if stage.block_size > tokenizer.window:
-        raise InputError(f"block_size {stage.block_size} is more than the model's window; set at most {tokenizer.window}")
+        raise InputError(
+            f"block_size {stage.block_size} is more than the model's window; set at most {tokenizer.window}"
+        )
     documents = (document for corpus in stage.corpus for document in read_documents(corpus, fetch(corpus)))
     ordered = sorted(
         (digest(document.group), digest(document.text), _tokens(document.text, tokenizer, stage.document_tokens))

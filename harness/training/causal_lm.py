@@ -67,7 +67,9 @@ def _train(
     resume_file = folder / "resume.pt"
     saved = torch.load(resume_file, map_location="cpu", weights_only=True) if resume_file.exists() else None
     log = Training.model_validate_json(saved["log"]) if saved else None
-    model = load_weights(folder / log.checkpoints[-1].name if log else start, "decoder", "language", "float32", device, training=True)
+    model = load_weights(
+        folder / log.checkpoints[-1].name if log else start, "decoder", "language", "float32", device, training=True
+    )
     steps = total_steps(stage, blocks)
     optimizer = torch.optim.AdamW(
         [

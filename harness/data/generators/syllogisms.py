@@ -74,4 +74,7 @@ def _believable(rng: random.Random, conclusion: str) -> list[str]:
 
 def _nonsense(rng: random.Random) -> list[str]:
     onsets = rng.sample(("bl", "dr", "fl", "gr", "kl", "pr", "sn", "tr", "vr", "zw"), 3)
-    return [f"{onset}{rng.choice('aeiou')}{rng.choice(('mp', 'nk', 'rv', 'lg', 'zz'))}{rng.choice(('ets', 'ons', 'ups'))}" for onset in onsets]
+    return [
+        f"{onset}{rng.choice('aeiou')}{rng.choice(('mp', 'nk', 'rv', 'lg', 'zz'))}{rng.choice(('ets', 'ons', 'ups'))}"
+        for onset in onsets
+    ]

@@ -1,0 +1,50 @@
+"""The `harness` command. Each command imports what it needs when it runs, so that help and checks start quickly."""
+
+import os
+from typing import Any
+
+import click
+
+from harness import __version__
+from harness.cli import files, results, run
+from harness.cli.output import complain
+from harness.errors import HarnessError
+
+
+class _Harness(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HarnessError as error:
+            complain(str(error))
+            ctx.exit(error.exit_code)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+            ctx.exit(1)
+        except KeyboardInterrupt:
+            complain("interrupted; finished work is kept, so run again to continue")
+            ctx.exit(130)
+
+
+@click.group(cls=_Harness, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(__version__)
+def main() -> None:
+    """Train and evaluate language models, and see which differences are real.
+
+    Try `harness run --submission quickstart`. Exit status: 0 done, 1 a failed run or a regression, 2 bad input.
+    """
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then spends less time on page faults
+
+
+for command in (
+    run.run,
+    files.validate,
+    files.list_,
+    files.fetch,
+    results.compare,
+    results.leaderboard,
+    results.publish,
+):
+    main.add_command(command)

@@ -1,0 +1,78 @@
+"""A comparison as a terminal table, as Markdown for a pull request, or as JSON."""
+
+import re
+from collections.abc import Iterator
+
+import click
+
+from harness.cli.output import plain, say, show_table
+from harness.scoring.gate import Comparison, TaskComparison
+
+_HEADER = ["Task", "BASE", "NEW", "Difference", "95% interval", "Now right", "Now wrong", "Detectable drop", "Verdict"]
+_IDS_SHOWN = 8
+
+
+def show_comparison(comparison: Comparison, format_: str) -> None:
+    if format_ == "json":
+        click.echo(comparison.model_dump_json(indent=1))
+    elif format_ == "markdown":
+        click.echo("\n".join(_markdown(comparison)))
+    else:
+        header = [name.replace(" ", "\n") for name in _HEADER]
+        show_table(header, map(_cells, comparison.tasks), numeric=header[1:-1])
+        for note in _notes(comparison):
+            say(note)
+        say(_verdict(comparison), "bold green" if comparison.passed else "bold red")
+
+
+def _cells(row: TaskComparison) -> list[str]:
+    if not (row.base and row.new and row.difference):
+        return [row.task, *[""] * (len(_HEADER) - 2), row.verdict]
+    return [
+        f"{row.task} ({row.metric})",
+        f"{row.base.value:.3f}",
+        f"{row.new.value:.3f}",
+        f"{row.difference.value:+z.3f}",
+        f"{row.difference.low:+z.3f} to {row.difference.high:+z.3f}",
+        f"{len(row.now_right):,}",
+        f"{len(row.now_wrong):,}",
+        f"{row.detectable_drop:.3f}",
+        row.verdict,
+    ]
+
+
+def _notes(comparison: Comparison) -> Iterator[str]:
+    for row in comparison.tasks:
+        if row.reason:
+            yield f"{row.task}: {row.reason}"
+        for way, ids in [("now wrong", row.now_wrong), ("now right", row.now_right)]:
+            more = f" and {len(ids) - _IDS_SHOWN:,} more" if len(ids) > _IDS_SHOWN else ""
+            if ids:
+                yield f"{row.task}, {way}: {', '.join(ids[:_IDS_SHOWN])}{more}"
+    if any(row.one_sample for row in comparison.tasks):
+        yield "With one seed, this compares two checkpoints or samples, and not two recipes."
+    if tests := sum(bool(row.difference) for row in comparison.tasks):
+        corrected = f"Verdicts are corrected for {tests} tasks; intervals are not. " if tests > 1 else ""
+        yield f"{corrected}A true drop of the detectable size fails the gate 80% of the time."
+
+
+def _verdict(comparison: Comparison) -> str:
+    sides = f"{comparison.new} against {comparison.base}"
+    if not comparison.passed:
+        return f"Failed: {sides}: " + ", ".join(f"{row.task} ({row.verdict})" for row in comparison.tasks if row.fails)
+    beyond = f" beyond {comparison.margin:g}" if comparison.margin else ""
+    return f"Passed: {sides}: " + ("no prediction changed" if comparison.exact else f"no significant drop{beyond}")
+
+
+def _markdown(comparison: Comparison) -> Iterator[str]:
+    yield f"### {_escaped(_verdict(comparison))}\n"
+    yield f"| {' | '.join(_HEADER)} |"
+    yield f"|---|{'--:|' * (len(_HEADER) - 2)}---|"
+    for row in comparison.tasks:
+        yield f"| {' | '.join(map(_escaped, _cells(row)))} |"
+    yield ""
+    yield from (f"- {_escaped(note)}" for note in _notes(comparison))
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|~#@&$!]|(?<=www)\.|:(?=\S)", r"\\\g<0>", " ".join(plain(text).plain.split()))

@@ -1,0 +1,90 @@
+"""The terminal. Results go to standard output; progress and errors go to standard error."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from harness.types import Advance
+
+_SECONDS_BETWEEN_LINES = 30
+_UNLIMITED_WIDTH = 1000
+
+
+def _console(stderr: bool) -> Console:
+    """A log is not wrapped, since its reader's width is unknown."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _UNLIMITED_WIDTH
+    return console
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' text stays text: it holds no markup and no terminal commands."""
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text), style)
+
+
+def say(text: str = "", style: str = "") -> None:
+    _console(False).print(plain(text, style), soft_wrap=True)
+
+
+def remark(text: str) -> None:
+    _console(True).print(plain(text, "dim"), soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    _console(True).print(Text.assemble(("error: ", "bold red"), plain(text)), soft_wrap=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[str] = ()) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in header:
+        table.add_column(plain(name), justify="right" if name in numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    _console(False).print(table)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
+
+
+@contextmanager
+def progress(title: str, total: int | None, unit: str) -> Iterator[Advance]:
+    """A bar with the time left on a terminal, and elsewhere a plain line now and then."""
+    console, start, done = _console(True), time.monotonic(), 0
+    last_line = start
+    bar = bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+    )
+    row = bar.add_task(plain(title).plain, total=total)
+
+    def advance(amount: int) -> None:
+        nonlocal done, last_line
+        done, now = done + amount, time.monotonic()
+        bar.advance(row, amount)
+        if not console.is_terminal and done and now - last_line > _SECONDS_BETWEEN_LINES:
+            left = f" of {total:,} {unit}, {duration((now - start) * (total / done - 1))} left" if total else f" {unit}"
+            remark(f"{title}: {done:,}{left}")
+            last_line = now
+
+    if console.is_terminal:
+        bar.start()
+    try:
+        yield advance
+    finally:
+        if console.is_terminal:
+            bar.stop()
+    remark(f"{title}: {done:,} {unit} in {duration(time.monotonic() - start)}")

@@ -1,0 +1,85 @@
+"""Commands on stored results: `compare`, `leaderboard` and `publish`."""
+
+from pathlib import Path
+
+import click
+
+from harness.cli.output import progress, say
+
+_SITE = Path("leaderboard")
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def _published() -> Path:
+    """The results that were published in the current folder, or else those that harness ships."""
+    from harness.files import published_results
+
+    return _SITE / "results" if (_SITE / "results").is_dir() else published_results()
+
+
+def _margin(ctx: click.Context, param: click.Parameter, value: float) -> float:
+    if not 0 <= value < 1:
+        raise click.BadParameter("scores run from 0 to 1, so write 0.02 for two points")
+    return value
+
+
+@click.command()
+@click.argument("base", type=_FOLDER)
+@click.argument("new", type=_FOLDER)
+@click.option("--margin", type=float, default=0.0, callback=_margin, help="Tolerate a drop of this size, such as 0.02.")
+@click.option("--exact", is_flag=True, help="Also fail if any prediction changed.")
+@click.option(
+    "--format", "format_", type=click.Choice(["table", "markdown", "json"], False), default="table", show_default=True
+)
+@click.pass_context
+def compare(ctx: click.Context, base: Path, new: Path, margin: float, exact: bool, format_: str) -> None:
+    """Compare two submissions' result folders, and exit 1 if NEW is significantly worse.
+
+    BASE can also be the name of a published submission. A missing or incomplete task in NEW fails too.
+    """
+    from harness.cli.comparison import show_comparison
+    from harness.scoring import gate
+
+    if not base.exists() and len(base.parts) == 1 and (_published() / base).is_dir():
+        base = _published() / base
+    comparison = gate.compare(base, new, margin, exact)
+    show_comparison(comparison, format_)
+    ctx.exit(0 if comparison.passed else 1)
+
+
+@click.command()
+@click.option(
+    "--results", type=_FOLDER, multiple=True, help="A folder of submissions' results.  [default: the published]"
+)
+@click.option("--out", type=_FOLDER, default=_SITE, show_default=True, help="Where the pages go.")
+@click.option("--items", is_flag=True, help="Add pages with the items' text, from the cache. Don't publish those.")
+def leaderboard(results: tuple[Path, ...], out: Path, items: bool) -> None:
+    """Render the site from stored results."""
+    from harness.runs.texts import load_texts
+    from harness.site.render import render
+
+    say(f"Page: {render(results or [_published()], out, texts=load_texts if items else None)}")
+
+
+@click.command()
+@click.argument("folders", metavar="FOLDER...", nargs=-1, required=True, type=_FOLDER)
+@click.option("--task", "tasks", metavar="FILE", multiple=True, help="The file of a task that is not shipped.")
+@click.option("--site", type=_FOLDER, default=_SITE, show_default=True, help="The site to publish to.")
+@click.option("--check", is_flag=True, help="Check the results, and change nothing.")
+def publish(folders: tuple[Path, ...], tasks: tuple[str, ...], site: Path, check: bool) -> None:
+    """Check complete results, copy them to SITE/results, and render the site.
+
+    A FOLDER holds one submission's results, as runs/gpt2 does, or one result.
+    """
+    from harness.runs import publish as publishing
+    from harness.site.render import check_target, render
+    from harness.specs.loading import load_task
+
+    records = publishing.check_results(folders, [load_task(task) for task in tasks], progress)
+    if not check:
+        check_target(site)
+        publishing.publish(records, site / "results")
+    for target in records:
+        say(f"checked {target}" if check else f"published {site / 'results' / target}")
+    if not check:
+        say(f"Page: {render([site / 'results'], site)}")

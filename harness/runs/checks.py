@@ -1,0 +1,44 @@
+"""Checking and fetching what task and submission files name, without a model."""
+
+from collections.abc import Iterator
+
+from harness.data.corpus import read_documents
+from harness.data.dataset import check_local_files, load_dataset, missing_downloads
+from harness.data.fetch import fetch, locate
+from harness.errors import InputError
+from harness.specs.loading import load_tasks
+from harness.specs.submission import Submission
+from harness.specs.task import Task
+from harness.types import Progress, no_progress
+
+
+def check(spec: Task | Submission, download: bool = False, progress: Progress = no_progress) -> Iterator[str]:
+    """Read all data that is on this machine, or with `download` all data, and say what was found."""
+    tasks = [spec] if isinstance(spec, Task) else load_tasks(spec)
+    for task in tasks:
+        check_local_files(task)
+    for task in tasks:
+        if not download and (missing := missing_downloads(task)):
+            yield f"task {task.name}: its items were not checked; `harness fetch` gets {', '.join(missing)}"
+            continue
+        dataset = load_dataset(task, None, progress)
+        sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
+        groups = len({example.item.group for example in dataset.splits["test"]})
+        yield f"task {task.name}: {sizes} items; {groups:,} test groups; fingerprint {dataset.fingerprint}"
+        if dataset.overlap["items"]:
+            yield f"task {task.name}: {dataset.overlap['items']:,} test items are also in another split"
+    if isinstance(spec, Submission):
+        yield from _check_corpora(spec, download, progress)
+
+
+def _check_corpora(submission: Submission, download: bool, progress: Progress) -> Iterator[str]:
+    for number, stage in enumerate(submission.training):
+        for corpus in stage.corpus:
+            try:
+                if path := fetch(corpus, progress) if download else locate(corpus):
+                    sizes = [len(document.text) for document in read_documents(corpus, path)]
+                    yield f"corpus {corpus.filename}: {sum(sizes):,} characters in {len(sizes):,} document(s)"
+                else:
+                    yield f"corpus {corpus.filename}: not checked, since it is not here; see `harness fetch`"
+            except InputError as error:
+                raise submission.fault(["training", number, "corpus"], str(error)) from None

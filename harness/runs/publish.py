@@ -1,0 +1,127 @@
+"""Checking results against their tasks and their own predictions, and copying them to the published ones."""
+
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness.data.dataset import Dataset, load_dataset
+from harness.errors import InputError
+from harness.results.format import Prediction
+from harness.results.store import (
+    OVERALL_BEST,
+    Record,
+    outdated,
+    read_record,
+    read_submission,
+    result_folders,
+    write_record,
+)
+from harness.runs.records import cached_baselines, data_info, task_info
+from harness.scoring import selection
+from harness.scoring.baselines import chance
+from harness.scoring.summary import grouped, summarise
+from harness.specs.loading import load_task
+from harness.specs.shipped import shipped
+from harness.specs.task import Task
+from harness.types import Example, Progress
+
+_BASELINE_TOLERANCE = 0.01
+"""The shallow model's fit moves a little between versions of scikit-learn."""
+
+
+def check_results(folders: Sequence[Path], own_tasks: Sequence[Task], progress: Progress) -> dict[Path, Record]:
+    """The checked records, each by its path within a results folder."""
+    known = {task.name: task for task in own_tasks}
+
+    @cache
+    def dataset_of(name: str) -> Dataset | None:
+        task = known.get(name) or (load_task(name) if name in shipped("tasks") else None)
+        return load_dataset(task, None, progress) if task else None
+
+    records: dict[Path, Record] = {}
+    for folder in folders:
+        found = read_submission(folder).values()
+        places = [(stored.folder, "") for stored in found]
+        for place, part in [*places, *((place, OVERALL_BEST) for place in result_folders(folder / OVERALL_BEST))]:
+            record = read_record(place)
+            result = record.result
+            if not result.is_whole:
+                why = f"it ran with --limit {result.limit}" if result.limit else f"its status is {result.status}"
+                raise InputError(f"{place} can't be published: {why}; run it to the end, on all items")
+            if outdated(result, [stored.result for stored in found]):
+                raise InputError(f"{place} is from an earlier version of its submission; run it again, or remove it")
+            if not (dataset := dataset_of(result.task.name)):
+                raise InputError(f'{place}: "{result.task.name}" is not a shipped task; name its file with --task')
+            if fault := next(_faults(record, dataset, chooses=not part), None):
+                raise InputError(f"{place} can't be published: {fault}; run its submission again")
+            target = Path(result.submission.name, part, result.task.name)
+            if target in records:
+                raise InputError(f"{place} is a second result for {target}; publish one of them")
+            records[target] = replace(record, result=result.model_copy(update={"task": task_info(dataset.task)}))
+    return records
+
+
+def publish(records: dict[Path, Record], results: Path) -> None:
+    for submission in {target.parts[0] for target in records if OVERALL_BEST in target.parts}:
+        shutil.rmtree(results / submission / OVERALL_BEST, ignore_errors=True)
+    for target, record in records.items():
+        write_record(results / target, record, compress=True)
+
+
+def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:
+    result, test = record.result, dataset.splits["test"]
+    if result.fingerprint != dataset.fingerprint or result.data != data_info(dataset):
+        yield f"its fingerprint {result.fingerprint} and data are not those of the task ({dataset.fingerprint})"
+    defining = {"kind", "primary", "board", "labels", "extra_metrics"}
+    if result.task.model_dump(include=defining) != task_info(dataset.task).model_dump(include=defining):
+        yield "its kind, metrics, labels or board are not the task's"
+    slices = {example.item.id: example.slices for example in test}
+    if not _covers(record.predictions, test, result.seeds) or any(
+        (row.slices or {}) != slices[row.id] for row in record.predictions
+    ):
+        yield "its ids, groups, labels or slices are not those of the task's test items"
+    dev = grouped(record.dev, lambda row: row.candidate)
+    if dev.keys() != set(range(len(result.candidates))) or bool(dev) != ("dev" in dataset.splits):
+        yield "it lacks the dev predictions of a candidate"
+    if not all(_covers(rows, dataset.splits["dev"], result.seeds) for rows in dev.values()):
+        yield "its dev predictions are not those of the task's dev items"
+    if not all(map(_follows_its_score, [*record.predictions, *record.dev])):
+        yield "a prediction contradicts its own score"
+    if key := _first_difference(result.model_dump(), summarise(record).result.model_dump(), 1e-9):
+        yield f"{key[1:]} is not what its predictions give"
+    eligible = [candidate for candidate in result.candidates if not candidate.screening]
+    if chooses and eligible and result.selected != eligible[selection.best([c.dev for c in eligible])].settings:
+        yield "its selected candidate is not the best on dev"
+    expected = summarise(Record(result, record.predictions, (), cached_baselines(dataset))).result
+    if _first_difference(
+        result.model_dump(include={"baselines", "chance"}),
+        expected.model_dump(include={"baselines"}) | {"chance": chance(dataset)},
+        _BASELINE_TOLERANCE,
+    ):
+        yield "its baselines are not the task's"
+
+
+def _covers(rows: Sequence[Prediction], examples: Sequence[Example], seeds: Sequence[int]) -> bool:
+    expected = {(e.item.id, e.item.group, e.label, seed) for e in examples for seed in seeds}
+    return len(rows) == len(expected) and {(row.id, row.group, row.label, row.seed) for row in rows} == expected
+
+
+def _follows_its_score(row: Prediction) -> bool:
+    if row.scores:
+        return row.prediction in [index for index, score in enumerate(row.scores) if score == max(row.scores)]
+    return not row.score or row.prediction == (row.score > 0)
+
+
+def _first_difference(stored: Any, expected: Any, tolerance: float, path: str = "") -> str | None:
+    if isinstance(stored, list) and isinstance(expected, list):
+        stored, expected = dict(enumerate(stored)), dict(enumerate(expected))
+    if isinstance(stored, dict) and isinstance(expected, dict) and stored.keys() == expected.keys():
+        found = (_first_difference(stored[key], expected[key], tolerance, f"{path}.{key}") for key in stored)
+        return next(filter(None, found), None)
+    if isinstance(stored, float) and isinstance(expected, float):
+        return None if math.isclose(stored, expected, abs_tol=tolerance) else path
+    return None if stored == expected else path

@@ -1,0 +1,126 @@
+"""The index: a board's table, and its chart of score against size."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness.results.format import Metric
+from harness.scoring.ranking import Score, normalised_mean
+from harness.site.boards import Board, Column, Standing
+from harness.site.charts import Chart, Point, Series, linear_axis, log_axis
+from harness.site.entries import Entry, Row, TaskResults
+from harness.site.tables import Cell, Line, Table, metric_name
+
+_NUDGE_PIXELS = 15
+_MAX_NUDGE_PIXELS = 50
+
+
+def row_cell(row: Row) -> Cell:
+    return Cell(row.title, href=row.page, note="local run" if row.is_local else "", strong=row.is_local)
+
+
+def setting_cell(row: Row, tasks: list[TaskResults]) -> Cell:
+    """What the model saw before the test, how it answers, and with how many seeds."""
+    regimes = {
+        t.reference.task.title: row.entries[t.name].result.submission.regime for t in tasks if t.name in row.entries
+    }
+    trained = [title for title, regime in regimes.items() if regime == "trained on the task"]
+    which = f" ({', '.join(trained)})" if len(tasks) > 1 else ""
+    regime = f"trained on the task{which}" if trained else next(iter(regimes.values()))
+    method = row.latest.submission.spec.get("method", {})
+    seeds = (
+        "one seed" if row.latest.one_sample else f"{len(row.latest.seeds)} seeds" if len(row.latest.seeds) > 1 else ""
+    )
+    notes = [str(method.get("name", "")), "imagination" if "imagination" in method else "", seeds]
+    return Cell(regime, note=", ".join(filter(None, notes)))
+
+
+def score_cell(entry: Entry | None, metric: str, column: Column) -> Cell:
+    if entry is None:
+        return Cell(note="not run")
+    result, name = entry.result, entry.row.name
+    if name in column.scores:
+        value, low, high = column.scores[name]
+        unanswered = f"{result.counts.unanswered:,} unanswered" if result.counts.unanswered else ""
+        cell = Cell(value=value, low=low, high=high, rank=column.ranks[name], note=unanswered, href=entry.items_page)
+        return replace(cell, at_chance=low <= (result.chance or 0))
+    if not entry.unranked:
+        return Cell(note=f"gives no {metric_name(metric)}")
+    cell = Cell.of(result.metrics.get(metric), f"unranked: {entry.unranked}")
+    return replace(cell, href=entry.items_page, at_chance=cell.low is not None and cell.low <= (result.chance or 0))
+
+
+def baseline_scores(task: TaskResults, metric: str) -> dict[str, Score]:
+    if task.reference.status != "complete":
+        return {}
+    found = {name.capitalize(): _score(metrics.get(metric)) for name, metrics in task.reference.baselines.items()}
+    return {"Chance": (task.chance,) * 3} | {name: score for name, score in found.items() if score}
+
+
+def _score(metric: Metric | None) -> Score | None:
+    if metric is None or metric.value is None or metric.low is None or metric.high is None:
+        return None
+    return metric.value, metric.low, metric.high
+
+
+def baseline_cell(score: Score | None) -> Cell:
+    if score is None:
+        return Cell(note="none")
+    value, low, high = score
+    return Cell(value=value, low=low, high=high) if low < high else Cell(value=value)
+
+
+def board_table(board: Board, standing: Standing, name: str | None) -> Table:
+    header = [Cell("Submission"), Cell("Rank"), *([Cell("Overall", note="chance is 0")] if standing.overall else [])]
+    header += [
+        Cell(task.reference.task.title, href=task.page, note=metric_name(standing.metrics[task.name]))
+        for task in board.tasks
+    ]
+    leading = standing.leading
+    order = [*leading.order, *sorted(board.rows.keys() - leading.scores.keys())]
+    lines = [_line(board, standing, board.rows[row]) for row in order]
+    return Table(board.title, [*header, Cell("Setting")], lines, list(_baselines(board, standing)), name)
+
+
+def _line(board: Board, standing: Standing, row: Row) -> Line:
+    cells = [score_cell(row.entries.get(t.name), standing.metrics[t.name], standing.tasks[t.name]) for t in board.tasks]
+    if not standing.overall:
+        cells = [replace(cells[0], rank=None)]
+    elif score := standing.overall.scores.get(row.name):
+        cells.insert(0, Cell(value=score[0], low=score[1], high=score[2], at_chance=score[1] <= 0, strong=True))
+    else:
+        cells.insert(0, Cell(note="needs every task"))
+    return [row_cell(row), Cell(value=standing.leading.ranks.get(row.name)), *cells, setting_cell(row, board.tasks)]
+
+
+def _baselines(board: Board, standing: Standing) -> Iterator[Line]:
+    by_task = [baseline_scores(task, standing.metrics[task.name]) for task in board.tasks]
+    for name in dict.fromkeys(name for scores in by_task for name in scores):
+        scores = [scores.get(name) for scores in by_task]
+        if standing.overall:
+            known = [score for score in scores if score]
+            scores.insert(0, normalised_mean(known, [t.chance for t in board.tasks]) if known == scores else None)
+        yield [Cell(name), Cell(), *map(baseline_cell, scores), Cell("baseline")]
+
+
+def size_chart(board: Board) -> Chart | None:
+    standing = board.standings[0]
+    scores = standing.leading.scores
+    sizes = {name: size for name in standing.leading.order if (size := board.rows[name].parameters) and size > 0}
+    if len(sizes) < 2:
+        return None
+    x = log_axis("Parameters", sizes.values())
+    places = {name: round(x.at(math.log10(size)) / 4) for name, size in sizes.items()}
+    crowds, seen = Counter(places.values()), Counter[int]()
+    series = []
+    for name, place in places.items():
+        gap = min(_NUDGE_PIXELS, 2 * _MAX_NUDGE_PIXELS / crowds[place])
+        nudge = round((seen[place] - (crowds[place] - 1) / 2) * gap)
+        seen[place] += 1
+        row = board.rows[name]
+        series.append(Series(row.title, [Point(math.log10(sizes[name]), *scores[name])], row.page, nudge))
+    chance = 0.0 if standing.overall else board.tasks[0].chance
+    title = "Overall score" if standing.overall else metric_name(board.tasks[0].metrics[0])
+    y = linear_axis(title, [chance, *(end for name in sizes for end in scores[name])])
+    return Chart(f"{board.title}: score against model size, with 95% intervals", x, y, series, chance)

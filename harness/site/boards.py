@@ -1,0 +1,102 @@
+"""Tasks that are ranked together, and the standing of each row on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.scoring.bootstrap import Estimate, difference, interval
+from harness.scoring.ranking import Differences, Overall, Ranking, Score, pairwise, rank_together
+from harness.site.entries import Row, TaskResults, slug
+
+
+@dataclass(frozen=True)
+class Column:
+    """The rows that are ranked on one task, or overall."""
+
+    scores: dict[str, Score]
+    ranking: Ranking
+
+    @cached_property
+    def order(self) -> list[str]:
+        return sorted(self.scores, key=lambda name: (-self.scores[name][0], name))
+
+    @cached_property
+    def ranks(self) -> dict[str, int]:
+        return self.ranking.ranks(self.order)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A board on one metric a task."""
+
+    metrics: dict[str, str]
+    tasks: dict[str, Column]
+    overall: Column | None
+
+    @property
+    def leading(self) -> Column:
+        return self.overall or next(iter(self.tasks.values()))
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    title: str
+    tasks: list[TaskResults]
+    rows: dict[str, Row]
+    standings: list[Standing]
+    """On the primary metrics; and if a row's method can't give those, a second one on metrics that all rows have."""
+
+
+def make_boards(tasks: Sequence[TaskResults]) -> list[Board]:
+    """Boards with a local result come first, then the larger ones."""
+    grouped: dict[tuple[str, str], list[TaskResults]] = {}
+    for task in tasks:
+        board = task.reference.task.board
+        grouped.setdefault(("board", board) if board else ("task", task.name), []).append(task)
+    boards = [
+        Board(
+            f"{kind}.{slug(name)}",
+            name[0].upper() + name[1:] if kind == "board" else members[0].reference.task.title,
+            members,
+            {entry.row.name: entry.row for task in members for entry in task.entries},
+            _standings(members),
+        )
+        for (kind, name), members in grouped.items()
+    ]
+    return sorted(boards, key=lambda b: (not any(row.is_local for row in b.rows.values()), -len(b.tasks), b.name))
+
+
+def _standings(tasks: Sequence[TaskResults]) -> list[Standing]:
+    choices = [{task.name: task.metrics[0] for task in tasks}]
+    if any(not e.unranked and task.metrics[0] not in e.estimates for task in tasks for e in task.entries):
+        choices.append({task.name: task.metrics[1] for task in tasks})
+    scores: dict[tuple[int, str | None], dict[str, Score]] = {}
+    differences: dict[tuple[int, str | None], Differences] = {}
+    for number, metrics in enumerate(choices):
+        found = {task.name: _estimates(task, metrics[task.name]) for task in tasks}
+        for name, rows in found.items():
+            scores[number, name] = {row: (each.value, *interval(each)) for row, each in rows.items()}
+            differences[number, name] = pairwise(rows, difference)
+        if len(tasks) > 1:
+            overall = _overall(tasks, found)
+            scores[number, None] = {row: each.score for row, each in overall.items()}
+            differences[number, None] = pairwise(overall, Overall.minus)
+    columns = {key: Column(scores[key], ranking) for key, ranking in rank_together(differences).items()}
+    return [
+        Standing(metrics, {name: columns[number, name] for name in metrics}, columns.get((number, None)))
+        for number, metrics in enumerate(choices)
+    ]
+
+
+def _estimates(task: TaskResults, metric: str) -> dict[str, Estimate]:
+    return {entry.row.name: entry.estimates[metric] for entry in task.entries if metric in entry.estimates}
+
+
+def _overall(tasks: Sequence[TaskResults], found: Mapping[str, Mapping[str, Estimate]]) -> dict[str, Overall]:
+    """Only for rows that are ranked on every task."""
+    return {
+        row: Overall([found[task.name][row] for task in tasks], [task.chance for task in tasks])
+        for row in found[tasks[0].name]
+        if all(row in rows for rows in found.values())
+    }

@@ -1,0 +1,161 @@
+"""Results as the site sees them: rows, tasks, and which results can be ranked together."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.hashing import digest
+from harness.results.format import Result, fallback_metric
+from harness.results.store import OVERALL_BEST, Stored, outdated, read_predictions, read_submission, submission_folders
+from harness.scoring.bootstrap import Estimate, estimates
+from harness.scoring.metrics import METRICS, available_metrics, outcomes_by_seed
+from harness.types import Label
+
+
+def slug(name: str) -> str:
+    """A part of a file name that is safe in a link and on any file system, and is different for each name."""
+    if re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name) and len(name) <= 60:
+        return name
+    return f"{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-')[:40]}_{digest(name)[:8]}"
+
+
+@dataclass(eq=False)
+class Entry:
+    """One row's result on one task."""
+
+    row: "Row"
+    folder: Path
+    result: Result
+    unranked: str | None = None
+    """Why it can't be ranked."""
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    confusion: Counter[tuple[Label, Label | None]] = field(default_factory=Counter)
+    items_page: str | None = None
+
+
+@dataclass(eq=False)
+class Row:
+    """One submission's folder."""
+
+    name: str
+    latest: Result
+    is_local: bool
+    entries: dict[str, Entry] = field(default_factory=dict)
+    overall_best: dict[str, Result] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        submission = self.latest.submission
+        return submission.title if self.name == submission.name else f"{submission.title} [{self.name}]"
+
+    @property
+    def page(self) -> str:
+        return f"submission.{slug(self.name)}.html"
+
+    @property
+    def parameters(self) -> int | None:
+        return self.latest.model.parameters if self.latest.model else None
+
+
+@dataclass(eq=False)
+class TaskResults:
+    reference: Result
+    """The result that speaks for the task: the newest with the commonest fingerprint."""
+    entries: list[Entry]
+
+    @property
+    def name(self) -> str:
+        return self.reference.task.name
+
+    @property
+    def page(self) -> str:
+        return f"task.{slug(self.name)}.html"
+
+    @property
+    def chance(self) -> float:
+        return self.reference.chance or 0.5
+
+    @property
+    def metrics(self) -> tuple[str, str]:
+        """The primary metric, and the one for methods that can't give it."""
+        task = self.reference.task
+        return task.primary, fallback_metric(task.kind) if task.primary in ("auc", "accuracy_norm") else task.primary
+
+
+def load_rows(folders: Sequence[Path], beside: Path | None) -> list[Row]:
+    """A row for each submission in the folders, and in the published results `beside` them."""
+    rows: dict[str, Row] = {}
+    for results in {folder.resolve(): folder for folder in [*folders, *filter(None, [beside])]}.values():
+        is_local = results in folders
+        found = submission_folders(results)
+        if is_local and not found:
+            problem = "holds no SUBMISSION/TASK/result.json" if results.is_dir() else "is not a folder"
+            raise InputError(f"{results} {problem}; name the folder that `harness run` wrote to, such as runs")
+        for folder in found:
+            names = (folder.name, f"{folder.name} ({results if is_local else 'published'})")
+            name = next((name for name in names if name not in rows), f"{folder.name} ({len(rows)})")
+            rows[name] = _row(name, folder, is_local=is_local and beside is not None)
+    return list(rows.values())
+
+
+def _row(name: str, folder: Path, is_local: bool) -> Row:
+    stored = read_submission(folder)
+    results = [each.result for each in stored.values()]
+    row = Row(name, max(results, key=lambda result: (result.status == "complete", result.date)), is_local)
+    row.entries = {
+        task: Entry(row, each.folder, each.result, _unranked(each, results)) for task, each in stored.items()
+    }
+    if any((folder / OVERALL_BEST).glob("*/result.json")):
+        row.overall_best = {
+            task: each.result
+            for task, each in read_submission(folder / OVERALL_BEST).items()
+            if each.result.status == "complete" and each.result.submission.key == row.latest.submission.key
+        }
+    return row
+
+
+def _unranked(stored: Stored, siblings: Sequence[Result]) -> str | None:
+    result = stored.result
+    if result.status != "complete":
+        return result.status
+    if outdated(result, siblings):
+        return "earlier version"
+    return f"--limit {result.limit}" if result.limit else None
+
+
+def by_task(rows: Iterable[Row]) -> list[TaskResults]:
+    """Reads each result's predictions in turn, and keeps only what the pages need of them."""
+    grouped: dict[str, list[Entry]] = {}
+    for row in rows:
+        for name, entry in row.entries.items():
+            grouped.setdefault(name, []).append(entry)
+    tasks = [TaskResults(_reference(grouped[name]), grouped[name]) for name in sorted(grouped)]
+    for task in tasks:
+        for entry in task.entries:
+            if not entry.unranked and entry.result.fingerprint != task.reference.fingerprint:
+                entry.unranked = "other items"
+            if entry.result.status == "complete":
+                _measure(entry, task)
+    return tasks
+
+
+def _reference(entries: Sequence[Entry]) -> Result:
+    votes = Counter(entry.result.fingerprint for entry in entries if not entry.unranked)
+    return max(
+        entries,
+        key=lambda entry: (not entry.unranked, votes[entry.result.fingerprint], entry.result.n > 0, entry.result.date),
+    ).result
+
+
+def _measure(entry: Entry, task: TaskResults) -> None:
+    predictions = read_predictions(entry.folder, entry.result)
+    entry.confusion = Counter((row.label, row.prediction) for row in predictions)
+    if not entry.unranked:
+        seeds = outcomes_by_seed(predictions)
+        names = [
+            name for name in dict.fromkeys(task.metrics) if name in available_metrics(entry.result.task.kind, seeds[0])
+        ]
+        entry.estimates = dict(zip(names, estimates([METRICS[name] for name in names], seeds), strict=True))

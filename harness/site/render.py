@@ -1,0 +1,101 @@
+"""Writing the site: index.html, and beside it one folder with every other page, download and asset."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import jinja2
+from filelock import FileLock
+
+from harness import __version__
+from harness.errors import InputError
+from harness.files import cache_root, write_atomic
+from harness.hashing import digest
+from harness.results.format import Result
+from harness.site.board_views import board_table, size_chart
+from harness.site.boards import make_boards
+from harness.site.entries import Row, by_task, load_rows, slug
+from harness.site.item_views import item_lines
+from harness.site.submission_views import SubmissionView
+from harness.site.tables import Table, metric_name
+from harness.site.task_views import TaskView
+from harness.types import Item
+
+PAGES = "_pages"
+Texts = Callable[[Result], Sequence[Item] | None]
+
+_GENERATOR = b'<meta name="generator" content="harness'
+_HERE = Path(__file__).parent
+
+
+def check_target(out: Path) -> None:
+    """Refuse to replace pages that someone else wrote."""
+    index, pages = out / "index.html", out / PAGES
+    if index.exists() and _GENERATOR not in index.read_bytes():
+        raise InputError(f"{index} was not written by harness, and would be replaced; choose another output folder")
+    if pages.exists() and not (pages / "harness.css").exists():
+        raise InputError(f"{pages} was not written by harness, and would be replaced; choose another output folder")
+
+
+def render(results: Sequence[Path], out: Path, beside: Path | None = None, texts: Texts | None = None) -> Path:
+    """Render the results, and the published ones `beside` them. With `texts`, results also get pages of items.
+
+    The same results always give the same bytes. If a result can't be read, nothing is changed.
+    """
+    check_target(out)
+    rows = load_rows(results, beside)
+    with tempfile.TemporaryDirectory() as temporary:
+        draft = Path(temporary)
+        shutil.copytree(_HERE / "assets", draft / PAGES, copy_function=shutil.copyfile)
+        for name, content in _files(rows, texts, beside is not None):
+            (draft / name).write_bytes(content.encode(errors="replace"))
+        (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
+        with FileLock(cache_root() / "locks" / digest(str(out.resolve()))):
+            shutil.rmtree(out / PAGES, ignore_errors=True)
+            (out / PAGES).mkdir(parents=True)
+            for file in sorted((draft / PAGES).iterdir(), key=lambda file: file.name != "harness.css"):
+                shutil.move(file, out / PAGES)
+            write_atomic(out / "index.html", (draft / "index.html").read_bytes())
+    return out / "index.html"
+
+
+def _files(rows: Sequence[Row], texts: Texts | None, only_local_items: bool) -> Iterator[tuple[str, str]]:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    offered: list[Table] = []
+    newest = max(entry.result.date for row in rows for entry in row.entries.values())
+    environment.globals |= {"version": __version__, "date": newest.date(), "offer": offered.append}
+    environment.filters["metric_name"] = metric_name
+
+    def page(name: str, template: str, **values: object) -> Iterator[tuple[str, str]]:
+        """A page, and the downloads of the tables that it shows."""
+        links = {"pages": f"{PAGES}/", "home": name} if name == "index.html" else {"pages": "", "home": "../index.html"}
+        yield (
+            f"{PAGES}/{name}" if name != "index.html" else name,
+            environment.get_template(template).render(links | values),
+        )
+        while offered:
+            yield from ((f"{PAGES}/{file}", content) for file, content in offered.pop().downloads().items())
+
+    tasks = {task.name: task for task in by_task(rows)}
+    for row in rows:
+        for name, entry in row.entries.items():
+            if texts and (row.is_local or not only_local_items) and (items := texts(entry.result)):
+                entry.items_page = f"items.{slug(row.name)}.{slug(name)}.html"
+                yield from page(
+                    entry.items_page, "items.html", entry=entry, task=tasks[name], lines=item_lines(entry, items)
+                )
+    boards = make_boards(list(tasks.values()))
+    yield from page("index.html", "index.html", boards=boards, board_table=board_table, size_chart=size_chart)
+    for board in boards:
+        for task in board.tasks:
+            yield from page(task.page, "task.html", view=TaskView(task, board))
+    for row in rows:
+        yield from page(row.page, "submission.html", view=SubmissionView(row, tasks))

@@ -1,0 +1,167 @@
+"""The tables and charts of a submission's page."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+
+import yaml
+
+from harness.results.format import Candidate, Counts, Result, Training, describe
+from harness.site.charts import Chart, Point, Series, linear_axis, named_axis
+from harness.site.entries import Entry, Row, TaskResults, slug
+from harness.site.tables import Cell, Line, Table, metric_name
+
+
+class SubmissionView:
+    def __init__(self, row: Row, tasks: dict[str, TaskResults]) -> None:
+        self.row, self.tasks, self.info = row, tasks, row.latest.submission
+        self.entries = list(row.entries.values())
+        self.complete = [entry for entry in self.entries if entry.result.status == "complete"]
+        self.stem = f"submission.{slug(row.name)}"
+
+    def _task_cell(self, result: Result) -> Cell:
+        task = self.tasks.get(result.task.name)
+        return Cell(result.task.title, href=task.page if task else None)
+
+    def scores(self) -> Table:
+        seeds = self.row.latest.seeds if len(self.row.latest.seeds) > 1 else []
+        counts = [
+            name
+            for name in Counts.model_fields
+            if "elaboration" not in name or "imagination" in self.info.spec.get("method", {})
+        ]
+        header = ["Task", "Score", *(f"Seed {seed}" for seed in seeds), "Chosen on dev", "Items"]
+
+        def line(entry: Entry) -> Line:
+            result = entry.result
+            if result.status != "complete":
+                blanks = [Cell()] * (len(header) + len(counts) - 2)
+                return [self._task_cell(result), Cell(note=f"{result.status}: {result.error}"), *blanks]
+            by_seed = dict(zip(result.seeds, result.metrics[result.leading].by_seed or (), strict=False))
+            return [
+                self._task_cell(result),
+                _score(result, entry.unranked),
+                *(Cell(value=by_seed.get(seed)) for seed in seeds),
+                Cell(result.selection if len(result.candidates) > 1 else "nothing to choose"),
+                Cell(value=result.n, href=entry.items_page),
+                *(Cell(value=getattr(result.counts, name)) for name in counts),
+            ]
+
+        names = [*header, *map(metric_name, counts)]
+        return Table("Test scores", list(map(Cell, names)), list(map(line, self.entries)), name=f"{self.stem}.scores")
+
+    def overall_best(self) -> Table:
+        return Table(
+            "Overall best",
+            list(map(Cell, ["Task", "Overall best", "The task's own choice"])),
+            [
+                [self._task_cell(best), _score(best), _score(own.result)]
+                for name, best in self.row.overall_best.items()
+                if (own := self.row.entries.get(name)) and own.result.fingerprint == best.fingerprint
+            ],
+        )
+
+    def command(self) -> str:
+        latest = self.row.latest
+        alike = [entry.result for entry in self.entries if entry.result.limit == latest.limit]
+        tasks = [result.task.reference for result in alike]
+        own = {str(task).rpartition("/")[2] for task in self.info.spec.get("tasks", [])}
+        words = ["harness", "run", "--submission", self.info.reference]
+        words += [] if own == set(tasks) else [word for task in tasks for word in ("--task", task)]
+        return shlex.join(words + (["--limit", str(latest.limit)] if latest.limit else []))
+
+    def yaml(self) -> str:
+        return yaml.safe_dump(self.info.spec, sort_keys=False, allow_unicode=True, width=100)
+
+    def losses(self) -> Iterator[tuple[Chart, Table]]:
+        """A chart and a table for each stage of the recipe, with all of its seeds."""
+        runs, seeds = self.row.latest.training, max(len(self.row.latest.seeds), 1)
+        for first in range(0, len(runs), seeds):
+            stage = runs[first : first + seeds]
+            series = [each for run in stage for each in _loss_series(run, f", seed {run.seed}" if seeds > 1 else "")]
+            points = [point for each in series for point in each.points]
+            x, y = linear_axis("Tokens trained on", (p.x for p in points)), linear_axis("Loss", (p.y for p in points))
+            title = (
+                f"{stage[0].stage}: {stage[0].train_tokens:,} training and {stage[0].held_out_tokens:,} held-out tokens"
+            )
+            lines = [
+                [Cell(c.name), *(Cell(value=v) for v in (run.seed, c.tokens, c.train_loss, c.held_out_loss))]
+                for run in stage
+                for c in run.checkpoints
+            ]
+            header = list(map(Cell, ["Checkpoint", "Seed", "Tokens", "Training loss", "Held-out loss"]))
+            yield Chart(title, x, y, series), Table(title, header, lines)
+
+    def selections(self) -> Iterator[tuple[Result, Chart | None, Table]]:
+        for result in (entry.result for entry in self.complete if len(entry.result.candidates) > 1):
+            metric = metric_name(result.dev_metric or "")
+            folds = max(len(candidate.folds) for candidate in result.candidates)
+            header = [Cell("Candidate"), Cell("Dev", note=metric), *(Cell(f"Fold {n + 1}") for n in range(folds))]
+            lines = [_candidate_line(result, candidate, folds) for candidate in result.candidates]
+            yield result, _dev_chart(result, metric), Table(f"Candidates on {result.task.title}", header, lines)
+
+    def effort(self) -> Table:
+        phases = list(dict.fromkeys(phase for entry in self.complete for phase in entry.result.timings))
+        return Table(
+            "Time and cost",
+            [
+                Cell("Task"),
+                *(Cell(p.capitalize(), note="seconds") for p in phases),
+                *map(Cell, ["API cost", "Device", "Date"]),
+            ],
+            [
+                [
+                    self._task_cell(result),
+                    *(Cell(value=round(result.timings.get(phase, 0))) for phase in phases),
+                    Cell(note="none or unpriced") if result.cost is None else Cell(f"${result.cost:.4f}", result.cost),
+                    Cell(result.device),
+                    Cell(result.date.date().isoformat()),
+                ]
+                for result in (entry.result for entry in self.complete)
+            ],
+        )
+
+
+def _score(result: Result, unranked: str | None = None) -> Cell:
+    note = metric_name(result.leading) + (f", unranked: {unranked}" if unranked else "")
+    cell = Cell.of(result.metrics[result.leading], note)
+    return replace(cell, at_chance=cell.low is not None and cell.low <= (result.chance or 0))
+
+
+def _loss_series(run: Training, suffix: str) -> list[Series]:
+    held_out = [Point(0, run.initial_held_out_loss), *(Point(c.tokens, c.held_out_loss) for c in run.checkpoints)]
+    training = [Point(c.tokens, c.train_loss) for c in run.checkpoints]
+    return [Series(f"held-out{suffix}", held_out), Series(f"training, since the checkpoint before{suffix}", training)]
+
+
+def _is_chosen(result: Result, candidate: Candidate) -> bool:
+    return candidate.settings == result.selected and not candidate.screening
+
+
+def _candidate_line(result: Result, candidate: Candidate, folds: int) -> Line:
+    chosen = _is_chosen(result, candidate)
+    note = "chosen" if chosen else "without imagination, to choose the checkpoint" if candidate.screening else ""
+    scores = [candidate.dev, *candidate.folds, *[None] * folds][: folds + 1]
+    return [
+        Cell(describe(candidate.settings), note=note, strong=chosen),
+        *(Cell(value=s, strong=chosen) for s in scores),
+    ]
+
+
+def _dev_chart(result: Result, metric: str) -> Chart | None:
+    """The dev score along the candidates' first varying setting, with a line for each value of the others."""
+    candidates = [c for c in result.candidates if not c.screening and c.dev is not None]
+    varying = [key for key in result.selected if len({c.settings.get(key) for c in candidates}) > 1]
+    if not varying or varying[0] == "description":
+        return None
+    along, *others = varying
+    names = list(dict.fromkeys(str(c.settings.get(along)) for c in candidates))
+    lines: dict[str, list[Point]] = {}
+    for c in candidates:
+        point = Point(names.index(str(c.settings.get(along))), c.dev or 0, chosen=_is_chosen(result, c))
+        lines.setdefault(describe({key: c.settings.get(key, "") for key in others}) or metric, []).append(point)
+    y = linear_axis(f"Dev {metric}", [result.chance or 0, *(c.dev or 0 for c in candidates)])
+    title = f"{result.task.title}: dev score by {along}; the ring marks the chosen candidate"
+    return Chart(
+        title, named_axis(along.capitalize(), names), y, [Series(*line) for line in lines.items()], result.chance
+    )
