@@ -18,6 +18,7 @@ from harness.runs.plan import Plan, check_payment, make_plan
 from harness.runs.records import bare_result, complete_record
 from harness.runs.texts import save_texts
 from harness.runs.worker import Worker
+from harness.specs.shipped import find
 from harness.specs.submission import Submission
 from harness.specs.task import Task
 from harness.types import Progress, no_progress
@@ -73,7 +74,6 @@ def run(submission: Submission, tasks: Sequence[Task], options: Options) -> Repo
                 mark(task, status, error)
 
     mark_the_rest("unfinished", "the run is still going, or it was killed")
-    shutil.rmtree(folder / OVERALL_BEST, ignore_errors=True)
     try:
         entrant, datasets = _prepare(submission, tasks, options)
         worker = Worker(options.device, options.spending, options.progress)
@@ -89,7 +89,8 @@ def run(submission: Submission, tasks: Sequence[Task], options: Options) -> Repo
             else:
                 done.append(outcome)
                 report.results[name] = _store(folder / name, entrant, datasets[name], outcome)
-        if submission.overall_best and not report.errors and (best := overall_best(done)):
+        if _wants_overall_best(submission, datasets) and not report.errors and (best := overall_best(done)):
+            shutil.rmtree(folder / OVERALL_BEST, ignore_errors=True)
             for name, outcome in drive({n: evaluate(entrant, data, best) for n, data in datasets.items()}, worker.run):
                 if isinstance(outcome, HarnessError):
                     report.errors.append(outcome)
@@ -102,6 +103,13 @@ def run(submission: Submission, tasks: Sequence[Task], options: Options) -> Repo
         mark_the_rest("failed", _textless(error))
         raise
     return report
+
+
+def _wants_overall_best(submission: Submission, datasets: dict[str, Dataset]) -> bool:
+    """It is chosen over all items of the submission's own tasks, so other runs leave it as it is."""
+    own = {find("tasks", reference).resolve() for reference in submission.tasks}
+    whole = [dataset.task.file.resolve() for dataset in datasets.values() if not dataset.limit]
+    return submission.overall_best and len(whole) == len(datasets) and set(whole) == own
 
 
 def _textless(error: Exception) -> str:
