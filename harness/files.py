@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import charset_normalizer
 import platformdirs
+from bs4.dammit import UnicodeDammit
 
 from harness.errors import InputError
 
@@ -27,12 +27,11 @@ def published_results() -> Path:
 
 
 def decode(data: bytes, name: str) -> str:
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    """UTF-16 if it is so marked, UTF-8 if it is valid, and else Windows-1252. Nothing is guessed from the content."""
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
+    if text.unicode_markup is None or text.contains_replacement_characters or "\0" in text.unicode_markup:
         raise InputError(f"{name}: this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return str(match)
+    return text.unicode_markup
 
 
 @contextmanager

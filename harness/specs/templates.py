@@ -54,6 +54,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         return attr in _METHODS
 
+    def wrap_str_format(self, value: Any) -> None:
+        """Jinja would let `format` through without asking whether it is safe."""
+
 
 _ENVIRONMENT = _Sandbox(undefined=jinja2.StrictUndefined, keep_trailing_newline=True, optimized=False)
 _ENVIRONMENT.globals.clear()

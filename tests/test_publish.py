@@ -1,0 +1,94 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.results.format import SCHEMA_VERSION
+from harness.results.store import read_record
+from harness.scoring.summary import summarise
+from tests.conftest import ROOT
+from tests.toys import harness, snapshot, submission
+
+FIXTURES = ROOT / "tests/fixtures/results"
+
+
+@pytest.fixture
+def finished(tiny, claims):
+    harness("run", "--submission", submission(tiny, "similarity"))
+    return Path("runs/mine/claims")
+
+
+def publish(status=0):
+    return harness("publish", "runs/mine", "--task", "claims.yaml", status=status)
+
+
+def test_a_published_result_is_whole_compressed_and_without_text(finished):
+    assert "--task" in harness("publish", "runs/mine", status=2).stderr
+    publish()
+    assert read_record(Path("leaderboard/results/mine/claims")) == read_record(finished)
+    files = snapshot("leaderboard")
+    assert "results/mine/claims/predictions.jsonl.gz" in files and b"mine" in files["index.html"]
+    assert not any(b"barn" in content for content in files.values())
+    harness("compare", "mine", "runs/mine", "--exact")
+    publish()
+    assert snapshot("leaderboard") == files
+
+
+def edit_result(folder, change):
+    stored = json.loads((folder / "result.json").read_text())
+    change(stored)
+    (folder / "result.json").write_text(json.dumps(stored))
+
+
+def edit_first_row(folder, name, change):
+    first, *rest = (folder / f"{name}.jsonl").read_text().splitlines()
+    row = json.loads(first)
+    (folder / f"{name}.jsonl").write_text("\n".join([json.dumps(row | change(row)), *rest]))
+
+
+EDITS = {
+    "metrics.auc.value": lambda f: edit_result(f, lambda r: r["metrics"]["auc"].update(value=0.987)),
+    "fingerprint": lambda f: edit_result(f, lambda r: r.update(fingerprint="0")),
+    "--limit": lambda f: edit_result(f, lambda r: r.update(limit=10)),
+    "status is failed": lambda f: edit_result(f, lambda r: r.update(status="failed")),
+    "baselines": lambda f: edit_result(f, lambda r: r.update(chance=0.1)),
+    "labels": lambda f: edit_first_row(f, "predictions", lambda row: {"label": not row["label"]}),
+    "ids": lambda f: edit_first_row(f, "predictions", lambda row: {"id": "other"}),
+    "contradicts": lambda f: edit_first_row(f, "predictions", lambda row: {"prediction": not row["prediction"]}),
+    "dev items": lambda f: edit_first_row(f, "dev", lambda row: {"label": not row["label"]}),
+}
+
+
+@pytest.mark.parametrize("cause", EDITS)
+def test_a_result_that_does_not_check_out_is_refused(finished, cause):
+    EDITS[cause](finished)
+    assert cause in publish(status=2).stderr and not Path("leaderboard").exists()
+
+
+def test_the_published_results_check_out(real_data):
+    folders = sorted((ROOT / "leaderboard/results").iterdir())
+    assert harness("publish", "--check", *folders).stdout.count("checked") >= len(folders) > 0
+
+
+def test_the_published_site_is_not_stale():
+    shutil.copytree(ROOT / "leaderboard/results", "leaderboard/results")
+    harness("leaderboard")
+    fresh, committed = snapshot("leaderboard"), snapshot(ROOT / "leaderboard")
+    stale = [name for name in fresh | committed if fresh.get(name) != committed.get(name)]
+    assert not stale, "run `make leaderboard`"
+
+
+@pytest.mark.parametrize("version", range(1, SCHEMA_VERSION + 1))
+def test_results_of_every_format_open_whole(version):
+    folder = FIXTURES / f"format-{version}"
+    files = sorted(folder.rglob("result.json"))
+    assert len(files) >= 4
+    for file in files:
+        record = read_record(file.parent)
+        assert json.loads(record.result.model_dump_json()).items() >= json.loads(file.read_text()).items()
+        if record.result.status == "complete":
+            values = [{name: m.value for name, m in r.result.metrics.items()} for r in (record, summarise(record))]
+            assert values[0] == pytest.approx(values[1])
+    harness("leaderboard", "--results", folder, "--out", "site")
+    harness("compare", folder / "trained", folder / "trained", "--exact")
