@@ -1,5 +1,6 @@
 """Where files live, and the one way to read text and to write safely."""
 
+import logging
 import os
 import uuid
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ import platformdirs
 from bs4.dammit import UnicodeDammit
 
 from harness.errors import InputError
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # `decode` has its own message
 
 
 def cache_root() -> Path:
@@ -27,11 +30,12 @@ def published_results() -> Path:
 
 
 def decode(data: bytes, name: str) -> str:
-    """UTF-16 if it is so marked, UTF-8 if it is valid, and else Windows-1252. Nothing is guessed from the content."""
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
-    if text.unicode_markup is None or text.contains_replacement_characters or "\0" in text.unicode_markup:
+    """UTF-16 if it is so marked, UTF-8 if it is valid, and else Windows-1252."""
+    reading = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
+    text = reading.unicode_markup or ""
+    if text and (reading.contains_replacement_characters or "\0" in text):
         raise InputError(f"{name}: this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return text.unicode_markup
+    return text
 
 
 @contextmanager

@@ -155,12 +155,11 @@ def test_reading_a_reply(kind, reply, expected):
 
 
 def test_a_local_instruction_tuned_model_answers():
-    items = [
-        claim("A dog runs in a park.", "An animal is outside."),
-        claim("A dog runs in a park.", "The dog is asleep.", "b"),
-    ]
-    method = {"name": "answer", "template": '{{ premise }} Can we infer that "{{ hypothesis }}"? Yes or no?'}
-    assert [answer.prediction for answer in answers("google/flan-t5-small", method, items)] == [True, False]
+    reviews = ["A wonderful film, I loved it.", "A terrible film, I hated it."]
+    items = [Item(text, text, {"text": text, "text_pair": ""}) for text in reviews]
+    method = {"name": "answer", "template": "Review: {{ text }} Is this review positive or negative?"}
+    found = answers("google/flan-t5-small", method, items, "classification", labels=("negative", "positive"))
+    assert [answer.prediction for answer in found] == ["positive", "negative"]
 
 
 def test_elaborations_are_cut_at_sentence_ends():

@@ -27,7 +27,7 @@ def add(name, skill, tasks=("one", "two"), **options):
 
 
 def test_ties_share_a_rank_and_chance_is_marked():
-    for name, skill in [("strong", 2.0), ("as-strong", 1.95), ("guessing", 0.0)]:
+    for name, skill in [("strong", 2.0), ("as-strong", 1.95), ("guessing", -0.3)]:
         add(name, skill)
     rows = board()
     assert {name: row["Rank"] for name, row in rows.items()} == {

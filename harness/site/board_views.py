@@ -47,7 +47,7 @@ def score_cell(entry: Entry | None, metric: str, column: Column) -> Cell:
         return replace(cell, at_chance=low <= (result.chance or 0))
     if not entry.unranked:
         return Cell(note=f"gives no {metric_name(metric)}")
-    cell = Cell.of(result.metrics.get(metric), f"unranked: {entry.unranked}")
+    cell = Cell.of(result.metrics.get(metric) if result.status == "complete" else None, f"unranked: {entry.unranked}")
     return replace(cell, href=entry.items_page, at_chance=cell.low is not None and cell.low <= (result.chance or 0))
 
 
