@@ -65,7 +65,7 @@ def main() -> None:
     for name, (seconds, texts) in runs.items():
         tokens = sum(map(len, tokenizer.plain(texts)))
         print(
-            f"{name}: {len(texts)} prompts and {tokens:,} new tokens in {seconds:.1f} s, {tokens / seconds:.0f} a second"
+            f"{name}: {len(texts)} prompts, {tokens:,} new tokens in {seconds:.1f} s, {tokens / seconds:.0f} a second"
         )
     print(f"harness is {runs['generate'][0] / runs['harness'][0]:.1f} times as fast")
 

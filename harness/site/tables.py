@@ -143,7 +143,8 @@ class Table:
         if any(cell.at_chance for line in self.rows for cell in line):
             yield "% A dagger marks a score that is not above chance."
         yield rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in self.numeric)}}}"
-        for part in filter(None, [[self.header], self.rows, self.anchors]):
+        parts: list[Sequence[Line]] = [[self.header], self.rows, self.anchors]
+        for part in filter(None, parts):
             yield r"\hline"
             yield from (" & ".join(map(written, line)) + r" \\" for line in part)
         yield r"\hline"

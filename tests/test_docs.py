@@ -1,0 +1,69 @@
+"""The manual's examples work as they stand, and it names every key and option."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from harness.cli import main
+from harness.results.format import Result
+from harness.specs import methods, models, sources, submission, task, training
+from tests.conftest import ROOT
+from tests.toys import harness, result, write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+
+
+def write_files(text):
+    """A block is a file if the sentence before it ends in the file's name."""
+    return [write(name, body) for name, body in re.findall(r"`([\w-]+\.\w+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL)]
+
+
+def commands(text):
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("harness ")]
+
+
+def test_every_yaml_example_is_valid():
+    files = [name for name in write_files(MANUAL) if name.endswith(".yaml")]
+    assert len(files) == MANUAL.count("```yaml")
+    assert harness("validate", *files).stdout.count(": ok") == len(files)
+
+
+def test_the_examples_of_own_tasks_run():
+    page = (ROOT / "docs/tasks.md").read_text()
+    write_files(page)
+    for command in commands(page):
+        harness(*command)
+    assert result("runs/mine/claims")["n"] == 4 and result("runs/distilgpt2-likelihood/quiz")["n"] == 2
+
+
+def test_every_command_line_is_understood():
+    for name, *arguments in commands(MANUAL):
+        assert main.commands[name].make_context(name, arguments)
+
+
+def test_every_option_and_key_is_documented():
+    options = {name for command in main.commands.values() for option in command.params for name in option.opts}
+    assert [name for name in options if name.startswith("--") and name not in MANUAL] == []
+    specs = [
+        each
+        for module in (methods, models, sources, submission, task, training)
+        for each in vars(module).values()
+        if isinstance(each, type) and issubclass(each, BaseModel)
+    ]
+    keys = {field.alias or name for spec in [*specs, Result] for name, field in spec.model_fields.items()}
+    assert keys - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL)))) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = Path(page.parent, path) if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]

@@ -1,0 +1,47 @@
+"""harness installed away from the checkout. Its dependencies come from the environment that runs the tests."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.toys import result
+
+
+def call(*command, **more):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **more)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def run_quickstart(source, *options):
+    target = Path("installed").absolute()
+    call(sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, source)
+    environment = os.environ | {"PYTHONPATH": str(target)}
+    where = call(sys.executable, "-c", "from harness.files import shipped_root; print(shipped_root())", env=environment)
+    assert Path(where.strip()).is_relative_to(target)
+    call(target / "bin/harness", "run", "--submission", "quickstart", *options, env=environment)
+    assert "GPT-2 on subtitles" in Path("runs/index.html").read_text()
+    return [result(f"runs/quickstart/{task}") for task in ("ordering", "syllogisms")]
+
+
+def test_a_wheel_holds_the_shipped_files_and_runs():
+    call(sys.executable, "-m", "build", "--outdir", "dist", ROOT)
+    results = run_quickstart(next(Path("dist").glob("*.whl")), "--limit", "12")
+    assert [(each["status"], each["n"]) for each in results] == [("complete", 12)] * 2
+
+
+@pytest.mark.slow
+def test_the_whole_quickstart_from_a_git_url_gives_the_published_scores():
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "build", "dist")
+    repository = shutil.copytree(ROOT, Path("repository").absolute(), ignore=ignored)
+    for command in ("init", "add .", "-c user.name=test -c user.email=test@localhost commit -m test"):
+        call("git", *command.split(), cwd=repository)
+    for each in run_quickstart(f"git+{repository.as_uri()}"):
+        published = result(ROOT / "leaderboard/results/quickstart" / each["task"]["name"])
+        assert each["fingerprint"] == published["fingerprint"]
+        assert each["metrics"]["auc"] == pytest.approx(published["metrics"]["auc"], abs=2e-3)
