@@ -78,7 +78,7 @@ def _choice_labels(task: Task, written: Sequence[Written]) -> list[int]:
             ["fields", "label"],
             "every label is both an index and a choice's text; set `label_is: index` or `label_is: text`",
         )
-    way = task.label_is or min(readings, key=lambda way: readings[way].count(None))
+    way: str = task.label_is or min(readings, key=lambda way: readings[way].count(None))
     for label, index in zip(written, readings[way], strict=True):
         if index is None:
             raise InputError(

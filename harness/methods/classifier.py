@@ -24,11 +24,10 @@ def prepare(method: Classifier, exam: Exam, ruler: Ruler, seed: int) -> Prepared
             totals: list[float] = np.logaddexp.reduce(logits[:, mask].astype(np.float64), axis=1).tolist()
             return totals
 
+        options = exam.labels or ("true", "false")
         if exam.kind == "verification":
-            options = ("true", "false")
             columns = [total([name == "entailment" for name in names]), total([name != "entailment" for name in names])]
         else:
-            options = exam.labels
             columns = [total([name == label.casefold() for name in names]) for label in exam.labels]
         answers = []
         for (item, _, truncated), *scores in zip(fitted, *columns, strict=True):

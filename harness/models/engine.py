@@ -170,7 +170,7 @@ class Engine:
         is_shared = np.array([len(sequence) <= limit for sequence in sequences], bool)
 
         def part(chosen: Any) -> tuple[list[Tokens], list[int], Callable[[Pass], None]]:
-            indices, reads = np.flatnonzero(chosen), np.flatnonzero(chosen[owners])
+            indices, reads = np.flatnonzero(chosen).tolist(), np.flatnonzero(chosen[owners])
             return (
                 [sequences[index] for index in indices],
                 [counts[index] for index in indices],

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
+from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 
 from harness.errors import HarnessError, InputError, first_line
 from harness.hashing import digest, file_sha256
@@ -79,7 +80,7 @@ def has_weights(model: LocalModel) -> bool:
 
 def _snapshot(model: LocalModel, patterns: tuple[str, ...], quiet: bool) -> Path:
     hide = quiet or has_weights(model) or not os.isatty(2)
-    (hub.utils.disable_progress_bars if hide else hub.utils.enable_progress_bars)()
+    (disable_progress_bars if hide else enable_progress_bars)()
     with _hub_errors(model.name):
         return Path(
             hub.snapshot_download(

@@ -97,9 +97,9 @@ class _Steps:
 
     def checkpoints(self) -> Flow[Checkpoints]:
         """The last stage's checkpoints. A stage starts where the one before it ended."""
-        base = self.entrant.model
-        ready: Mapping[str | None, AnyModel] = {**self.entrant.checkpoints} or {None: base}
+        ready = self.entrant.checkpoints
         found: Checkpoints = {name: dict.fromkeys(self.seeds, model) for name, model in ready.items()}
+        found = found or {None: dict.fromkeys(self.seeds, self.entrant.model)}
         for stage, corpus_hash in zip(self.submission.training, self.entrant.corpus_hashes, strict=True):
             jobs = [
                 Train(self.title(f"train {stage.stage}", None, seed), model, stage, corpus_hash, seed)

@@ -10,7 +10,7 @@ import numpy as np
 from harness.data.dataset import Dataset
 from harness.hashing import digest
 from harness.results.format import Prediction
-from harness.types import Answer, Example, Item
+from harness.types import Answer, Example, Item, Label
 
 VERSION = 1
 """Part of the baselines' cache key. Raise it when a change can alter a prediction."""
@@ -83,11 +83,10 @@ def _shallow(dataset: Dataset) -> list[Answer]:
 
     solved = sorted(dataset.solved, key=lambda example: example.item.id)
     items = [example.item for example in dataset.splits["test"]]
-    targets = [
-        target
-        for example in solved
-        for target in ([index == example.label for index in range(len(example.item.choices))] or [example.label])
-    ]
+    targets: list[Label] = []
+    for example in solved:
+        choices = range(len(example.item.choices))
+        targets += [index == example.label for index in choices] if choices else [example.label]
     model = make_pipeline(DictVectorizer(), LogisticRegression(max_iter=1000))
     model.fit([row for example in solved for row in _rows(example.item)], targets)
     rows = [row for item in items for row in _rows(item)]

@@ -97,7 +97,8 @@ def auc(outcomes: Outcomes, weights: Vector) -> Vector:
     beaten = below[np.searchsorted(ranked, outcomes.scores[true], "left")]
     beaten += below[np.searchsorted(ranked, outcomes.scores[true], "right")]
     wins: Vector = np.einsum("ij,ij->j", beaten, by_group[outcomes.groups[true]]) / 2
-    return wins / (outcomes.total(weights, true) * below[-1])
+    pairs: Vector = outcomes.total(weights, true) * below[-1]
+    return wins / pairs
 
 
 def pearson_r(outcomes: Outcomes, weights: Vector) -> Vector:

@@ -144,7 +144,7 @@ class Table:
             yield "% A dagger marks a score that is not above chance."
         yield rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in self.numeric)}}}"
         parts: list[Sequence[Line]] = [[self.header], self.rows, self.anchors]
-        for part in filter(None, parts):
+        for part in (part for part in parts if part):
             yield r"\hline"
             yield from (" & ".join(map(written, line)) + r" \\" for line in part)
         yield r"\hline"
