@@ -113,7 +113,8 @@ class Table:
         columns, values = self._flat()
         sheet = io.StringIO()
         writer = csv.writer(sheet, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        writer.writerows([_inert(value) for value in line] for line in [columns, *values])
+        writer.writerow(map(_inert, columns))
+        writer.writerows(map(_inert, line) for line in values)
         lines = ",\n".join(json.dumps(dict(zip(columns, line, strict=True))) for line in values)
         return {
             f"{self.name}.csv": "\ufeff" + sheet.getvalue(),  # the mark tells Excel that it is UTF-8
@@ -143,8 +144,7 @@ class Table:
         if any(cell.at_chance for line in self.rows for cell in line):
             yield "% A dagger marks a score that is not above chance."
         yield rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in self.numeric)}}}"
-        parts: list[Sequence[Line]] = [[self.header], self.rows, self.anchors]
-        for part in (part for part in parts if part):
+        for part in filter(None, [[self.header], self.rows, self.anchors]):
             yield r"\hline"
             yield from (" & ".join(map(written, line)) + r" \\" for line in part)
         yield r"\hline"
