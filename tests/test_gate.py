@@ -47,6 +47,13 @@ def test_a_significant_drop_fails_and_names_the_items_that_flipped():
     compare("--margin", 0.05, status=1)
 
 
+def test_named_tasks_are_compared_alone():
+    new(2.0)
+    assert list(compare("--task", "one")) == ["one"]
+    assert compare("--task", "two", status=1)["two"]["verdict"] == "missing"
+    assert 'use "one"' in harness("compare", "runs/base", "runs/new", "--task", "on", status=2).stderr
+
+
 def test_noise_passes_unless_exact():
     new(2.0, 2.0, noise="other")
     assert all(row["changed"] > 20 for row in compare().values())

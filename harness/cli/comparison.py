@@ -8,8 +8,9 @@ import click
 from harness.cli.output import plain, say, show_table
 from harness.scoring.gate import Comparison, TaskComparison
 
-_HEADER = ["Task", "BASE", "NEW", "Difference", "95% interval", "Now right", "Now wrong", "Detectable drop", "Verdict"]
-_IDS_SHOWN = 8
+_HEADER = ["Task", "BASE", "NEW", "Difference\n(95% interval)", "Items\nnow", "Detectable\ndrop", "Verdict"]
+"""Cells take two lines, to fit 80 columns. Markdown joins them."""
+_IDS_SHOWN = 5
 
 
 def show_comparison(comparison: Comparison, format_: str) -> None:
@@ -18,8 +19,7 @@ def show_comparison(comparison: Comparison, format_: str) -> None:
     elif format_ == "markdown":
         click.echo("\n".join(_markdown(comparison)))
     else:
-        header = [name.replace(" ", "\n") for name in _HEADER]
-        show_table(header, map(_cells, comparison.tasks), numeric=header[1:-1])
+        show_table(_HEADER, map(_cells, comparison.tasks), numeric=_HEADER[1:-1])
         for note in _notes(comparison):
             say(note)
         say(_verdict(comparison), "bold green" if comparison.passed else "bold red")
@@ -29,13 +29,11 @@ def _cells(row: TaskComparison) -> list[str]:
     if not (row.base and row.new and row.difference):
         return [row.task, *[""] * (len(_HEADER) - 2), row.verdict]
     return [
-        f"{row.task} ({row.metric})",
+        f"{row.task}\n({row.metric})",
         f"{row.base.value:.3f}",
         f"{row.new.value:.3f}",
-        f"{row.difference.value:+z.3f}",
-        f"{row.difference.low:+z.3f} to {row.difference.high:+z.3f}",
-        f"{len(row.now_right):,}",
-        f"{len(row.now_wrong):,}",
+        f"{row.difference.value:+z.3f}\n({row.difference.low:+z.3f} to {row.difference.high:+z.3f})",
+        f"{len(row.now_right):,} right,\n{len(row.now_wrong):,} wrong",
         f"{row.detectable_drop:.3f}",
         row.verdict,
     ]
@@ -66,7 +64,7 @@ def _verdict(comparison: Comparison) -> str:
 
 def _markdown(comparison: Comparison) -> Iterator[str]:
     yield f"### {_escaped(_verdict(comparison))}\n"
-    yield f"| {' | '.join(_HEADER)} |"
+    yield f"| {' | '.join(map(_escaped, _HEADER))} |"
     yield f"|---|{'--:|' * (len(_HEADER) - 2)}---|"
     for row in comparison.tasks:
         yield f"| {' | '.join(map(_escaped, _cells(row)))} |"

@@ -26,13 +26,16 @@ def _margin(ctx: click.Context, param: click.Parameter, value: float) -> float:
 @click.command()
 @click.argument("base", type=_FOLDER)
 @click.argument("new", type=_FOLDER)
+@click.option("--task", "tasks", metavar="NAME", multiple=True, help="Compare only these tasks of BASE.")
 @click.option("--margin", type=float, default=0.0, callback=_margin, help="Tolerate a drop of this size, such as 0.02.")
 @click.option("--exact", is_flag=True, help="Also fail if any prediction changed.")
 @click.option(
     "--format", "format_", type=click.Choice(["table", "markdown", "json"], False), default="table", show_default=True
 )
 @click.pass_context
-def compare(ctx: click.Context, base: Path, new: Path, margin: float, exact: bool, format_: str) -> None:
+def compare(
+    ctx: click.Context, base: Path, new: Path, tasks: tuple[str, ...], margin: float, exact: bool, format_: str
+) -> None:
     """Compare two submissions' result folders, and exit 1 if NEW is significantly worse.
 
     BASE can also be the name of a published submission. A missing or incomplete task in NEW fails too.
@@ -42,7 +45,7 @@ def compare(ctx: click.Context, base: Path, new: Path, margin: float, exact: boo
 
     if not base.exists() and len(base.parts) == 1 and (_published() / base).is_dir():
         base = _published() / base
-    comparison = gate.compare(base, new, margin, exact)
+    comparison = gate.compare(base, new, margin, exact, tasks)
     show_comparison(comparison, format_)
     ctx.exit(0 if comparison.passed else 1)
 

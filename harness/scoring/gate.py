@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from harness.errors import InputError
+from harness.errors import InputError, quote, suggest
 from harness.results.format import Metric, Prediction, Result, fallback_metric
 from harness.results.store import Stored, outdated, read_predictions, read_submission
 from harness.scoring.bootstrap import ALPHA, Difference, Estimate, detectable, difference, estimate, holm, interval
@@ -50,19 +50,25 @@ class Comparison(BaseModel):
     tasks: list[TaskComparison]
 
 
-def compare(base_folder: Path, new_folder: Path, margin: float = 0.0, exact: bool = False) -> Comparison:
-    base, new = read_submission(base_folder), read_submission(new_folder)
+def compare(
+    base_folder: Path, new_folder: Path, margin: float = 0.0, exact: bool = False, only: Sequence[str] = ()
+) -> Comparison:
+    whole_base, whole_new = read_submission(base_folder), read_submission(new_folder)
+    for task in only:
+        if task not in whole_base:
+            raise InputError(f"{base_folder} has no result for {quote(task)}; {suggest(task, whole_base)}")
+    base, new = ({t: s for t, s in whole.items() if not only or t in only} for whole in (whole_base, whole_new))
     for stored in base.values():
-        if reason := _unusable(stored, base):
+        if reason := _unusable(stored, whole_base):
             raise InputError(f"{stored.folder} can't be a BASE: {reason}; run it again")
     absent: dict[str, TaskComparison] = {}
     for task in base:
         if task not in new:
             absent[task] = TaskComparison(task=task, verdict="missing", reason="NEW has no result for it")
-        elif reason := _unusable(new[task], new):
+        elif reason := _unusable(new[task], whole_new):
             absent[task] = TaskComparison(task=task, verdict="incomplete", reason=reason)
     for task in new.keys() - base.keys():
-        reason = None if new[task].result.status == "complete" else _unusable(new[task], new)
+        reason = None if new[task].result.status == "complete" else _unusable(new[task], whole_new)
         absent[task] = TaskComparison(task=task, verdict="incomplete" if reason else "only in NEW", reason=reason)
     shared = [task for task in base if task not in absent]
     if faults := [fault for task in shared if (fault := _mismatch(base[task].result, new[task].result))]:

@@ -55,7 +55,10 @@ def baseline_scores(task: TaskResults, metric: str) -> dict[str, Score]:
     if task.reference.status != "complete":
         return {}
     found = {name.capitalize(): _score(metrics.get(metric)) for name, metrics in task.reference.baselines.items()}
-    return {"Chance": (task.chance,) * 3} | {name: score for name, score in found.items() if score}
+    chance = (task.chance,) * 3
+    if metric == "auc" and "Majority" in found:
+        found["Majority"] = chance  # a constant score has this AUC on any items, so it has no interval
+    return {"Chance": chance} | {name: score for name, score in found.items() if score}
 
 
 def _score(metric: Metric | None) -> Score | None:

@@ -161,7 +161,7 @@ def _dev_chart(result: Result, metric: str) -> Chart | None:
         point = Point(names.index(str(c.settings.get(along))), c.dev or 0, chosen=_is_chosen(result, c))
         lines.setdefault(describe({key: c.settings.get(key, "") for key in others}) or metric, []).append(point)
     y = linear_axis(f"Dev {metric}", [result.chance or 0, *(c.dev or 0 for c in candidates)])
-    title = f"{result.task.title}: dev score by {along}; the ring marks the chosen candidate"
+    title = f"Dev score by {along}; the ring marks the chosen candidate"
     return Chart(
         title, named_axis(along.capitalize(), names), y, [Series(*line) for line in lines.items()], result.chance
     )
