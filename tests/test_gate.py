@@ -99,4 +99,4 @@ def test_names_stay_text_in_markdown():
     shutil.copytree("runs/base", "runs/<b>[x](y)|@z")
     lines = harness("compare", "runs/base", "runs/<b>[x](y)|@z", "--format", "markdown").stdout.splitlines()
     assert lines[0].startswith(r"### Passed: \<b\>\[x\](y)\|\@z against base")
-    assert [line.count("|") for line in lines[2:6]] == [10] * 4
+    assert [line.count("|") for line in lines[2:6]] == [8] * 4

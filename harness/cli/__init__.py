@@ -1,6 +1,8 @@
 """The `harness` command. Each command imports what it needs when it runs, so that help and checks start quickly."""
 
+import io
 import os
+import sys
 from typing import Any
 
 import click
@@ -36,6 +38,8 @@ def main() -> None:
     Try `harness run --submission quickstart`. Exit status: 0 done, 1 a failed run or a regression, 2 bad input.
     """
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then spends less time on page faults
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a log's encoding may lack a title's characters
 
 
 for command in (

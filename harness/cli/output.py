@@ -45,7 +45,8 @@ def complain(text: str) -> None:
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[str] = ()) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in header:
-        table.add_column(plain(name), justify="right" if name in numeric else "left", overflow="fold")
+        is_numeric = name in numeric
+        table.add_column(plain(name), justify="right" if is_numeric else "left", no_wrap=is_numeric, overflow="fold")
     for row in rows:
         table.add_row(*map(plain, row))
     _console(False).print(table)
