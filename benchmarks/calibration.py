@@ -7,13 +7,13 @@ Groups also differ in how many of their items are true. All parts are normal, so
 import argparse
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from harness.scoring.bootstrap import Estimate, detectable, difference, estimate, interval
+from harness.scoring.bootstrap import Estimate, detectable, difference, estimate, flip_size, interval
 from harness.scoring.gate import significant_drops
 from harness.scoring.metrics import METRICS, Codes, Outcomes, Vector
 from harness.scoring.ranking import Differences, Overall, pairwise, rank_together
@@ -110,14 +110,33 @@ def false_ranks(tasks: Sequence[str], models: int, runs: int) -> float:
     return _share(runs, shows_a_difference)
 
 
+def _stated(metric: str, base: Outcomes, new: Outcomes, tests: int) -> float:
+    found = difference(estimate(METRICS[metric], [new]), estimate(METRICS[metric], [base]))
+    return detectable(found, flip_size(metric, [base], [new]), tests)
+
+
+def collapse_power(task: str, metric: str, runs: int) -> tuple[float, float]:
+    """The drop stated for identical results, and how often it is caught when it comes from whole groups going wrong."""
+    sample = Draw.of(task, np.random.default_rng(3)).outcomes(SKILL)
+    drop, score = _stated(metric, sample, sample, 1), truth(metric, SKILL)
+    share = 1 - math.sqrt(1 - drop / score) if metric == "auc" else drop / score
+
+    def catches(rng: np.random.Generator) -> bool:
+        base = Draw.of(task, rng).outcomes(SKILL)
+        scores = np.where((rng.random(base.group_count) < share)[base.groups], 99 - 198 * base.labels, base.scores)
+        new = replace(base, scores=scores, predictions=(scores >= 0).astype(np.intp))
+        return significant_drops([difference(*(estimate(METRICS[metric], [each]) for each in (new, base)))], 0)[0]
+
+    return drop, _share(runs, catches)
+
+
 def gate_power(task: str, metric: str, runs: int, tests: int = 4) -> tuple[float, float]:
     """The detectable drop that the gate states for equal models, and how often it catches a true drop of that size.
 
     The drop is on one of `tests` tasks. The other tasks have none, so it faces the strictest of Holm's thresholds.
     """
     draws = [Draw.of(task, np.random.default_rng([2, run])) for run in range(50)]
-    equal = [(difference(d.estimate(metric, SKILL), d.estimate(metric, SKILL)), len(d.labels)) for d in draws]
-    drop = float(np.mean([detectable(found, items, tests) for found, items in equal]))
+    drop = float(np.mean([_stated(metric, draw.outcomes(SKILL), draw.outcomes(SKILL), tests) for draw in draws]))
     weaker = brentq(lambda skill: truth(metric, SKILL) - truth(metric, skill) - drop, -5, 5)
 
     def catches(rng: np.random.Generator) -> bool:
@@ -141,6 +160,8 @@ def main() -> None:
                 f"{coverage(task, metric, runs // 2, 3):.1%}; a drop of {drop:.3f} is caught {power:.1%} of the time",
                 flush=True,
             )
+            drop, power = collapse_power(task, metric, runs // 4)
+            print(f"  from identical results, a drop of {drop:.3f} in whole groups is caught {power:.1%} of the time")
     print(f"overall score: coverage {overall_coverage(runs // 2):.1%}", flush=True)
     print(f"9 equal models on fantasy: {false_ranks(['fantasy'], 9, runs):.1%} of boards show a difference", flush=True)
     print(

@@ -43,7 +43,7 @@ def write_result(
             for n, (label, score) in enumerate(zip(labels, scores, strict=True))
         ]
 
-    spec = {"model": {"name": name}, "method": {"name": "likelihood" if scored else "answer"}, "tasks": [task]}
+    spec = {"model": {"name": name}, "method": {"name": "likelihood" if scored else "answer"}}
     result = stored.Result(
         status="complete",
         date=datetime(2026, 1, 1, tzinfo=UTC),

@@ -44,6 +44,8 @@ class Answer:
     prediction_norm: int | None = None
     truncated: bool = False
     tied: bool = False
+    reply: str | None = None
+    """What the model wrote. It stays in the cache, for local pages."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The OpenAI back end against a mock on loopback, which can fail in the ways that the real service does."""
 
+import signal
 import subprocess
 import sys
 import threading
@@ -222,3 +223,33 @@ def test_the_shipped_api_submissions_can_be_priced_without_a_key(monkeypatch):
             "run", "--submission", "gpt3", "--submission", "gpt3-imagine", "--task", "ordering", "--dry-run"
         )
     assert plans.stdout.count("requests, about $") == 2 and not server.seen
+
+
+def test_answer_pays_for_no_dev_items_reads_past_thoughts_and_shows_replies_locally():
+    write_claims()
+    with serving(lambda request: chat("<think>No, wait.</think>\n\nYes, surely")) as server:
+        run(server)
+    assert len(server.seen) == 10 and all(row["prediction"] is True for row in predictions())
+    assert "surely" in Path("runs/_pages/items.mine.claims.html").read_text()
+    assert not any(b"surely" in content for content in snapshot("runs/mine").values())
+
+
+def test_an_interrupt_does_not_wait_for_a_slow_server():
+    asked, over = threading.Event(), threading.Event()
+
+    def respond(request):
+        asked.set()
+        over.wait(100)
+        return well(request)
+
+    with serving(respond) as server:
+        command = [sys.executable, "-m", "harness", "run", "--submission", submission(api(server), "answer")]
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        try:
+            assert asked.wait(60)
+            process.send_signal(signal.SIGINT)
+            assert "Traceback" not in process.communicate(timeout=60)[1]
+        finally:
+            over.set()
+            process.kill()
+    assert process.returncode == 130 and result()["status"] == "interrupted"

@@ -100,3 +100,33 @@ def test_names_stay_text_in_markdown():
     lines = harness("compare", "runs/base", "runs/<b>[x](y)|@z", "--format", "markdown").stdout.splitlines()
     assert lines[0].startswith(r"### Passed: \<b\>\[x\](y)\|\@z against base")
     assert [line.count("|") for line in lines[2:6]] == [8] * 4
+
+
+def test_a_task_that_the_submission_dropped_is_not_passed_on_its_old_result(tiny, claims):
+    shutil.copy("claims.yaml", "more.yaml")
+    harness("run", "--submission", submission(tiny, tasks=["claims.yaml", "more.yaml"]))
+    shutil.copytree("runs/mine", "before")
+    harness("run", "--submission", "mine.yaml", "--task", "claims.yaml")
+    harness("compare", "before", "runs/mine")
+    harness("run", "--submission", submission(tiny))
+    assert "more (missing)" in harness("compare", "before", "runs/mine", status=1).stdout
+
+
+def test_a_submission_that_a_failed_run_never_reached_is_not_passed(tiny, claims):
+    harness("run", "--submission", submission(tiny))
+    shutil.copytree("runs/mine", "before")
+    harness("run", "--submission", submission(tiny, "classifier", "first"), "--submission", "mine.yaml", status=2)
+    assert "unfinished" in harness("compare", "before", "runs/mine", status=1).stdout
+
+
+def test_another_metric_can_be_tested():
+    new(1.0, 2.0)
+    assert compare("--metric", "accuracy", status=1)["one"]["metric"] == "accuracy"
+    assert 'use "f1"' in harness("compare", "runs/base", "runs/new", "--metric", "F1", status=2).stderr
+
+
+def test_a_drop_on_one_group_is_not_passed():
+    write_result(RUNS, "good", "one", 50.0, 2)
+    write_result(RUNS, "bad", "one", -50.0, 2)
+    assert "one group" in harness("compare", "runs/good", "runs/bad", status=2).stderr
+    assert "too few" in harness("compare", "runs/good", "runs/good").stdout

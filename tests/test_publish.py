@@ -92,3 +92,18 @@ def test_results_of_every_format_open_whole(version):
             assert values[0] == pytest.approx(values[1])
     harness("leaderboard", "--results", folder, "--out", "site")
     harness("compare", folder / "trained", folder / "trained", "--exact")
+
+
+def test_the_published_site_gets_neither_text_nor_other_results_by_default(finished):
+    publish()
+    files = snapshot("leaderboard")
+    assert "--out" in harness("leaderboard", "--results", "runs", status=2).stderr
+    assert "no data set text" in harness("leaderboard", "--items", status=2).stderr
+    harness("run", "--submission", "mine.yaml", "--out", "leaderboard", status=2)
+    assert snapshot("leaderboard") == files
+
+
+def test_replacing_another_models_result_is_said(finished, tiny):
+    publish()
+    harness("run", "--submission", submission(tiny, "answer"))
+    assert "in place of" in publish().stdout and not list(Path("leaderboard").rglob("previous"))

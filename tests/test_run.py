@@ -201,3 +201,21 @@ def test_a_choice_task_gives_lm_evals_scores(real_data):
 
     items = sample(2)[::4]
     assert largest_gap(with_harness(DISTILGPT2, items)[1], with_lm_eval(DISTILGPT2, items, 4)[1]) < 1e-3
+
+
+def test_a_result_of_another_model_or_method_is_kept_when_it_is_replaced(tiny):
+    run(submission(tiny))
+    run("mine.yaml")
+    first = snapshot("runs/mine/claims")
+    assert not Path("runs/mine/claims/previous").exists()
+    run(submission(tiny, "similarity"))
+    assert snapshot("runs/mine/claims/previous") == first
+
+
+def test_the_plan_allows_for_the_overall_best_and_the_run_names_the_checkpoint(tiny, recipe, built):
+    write("more.yaml", Path("claims.yaml").read_text().replace("test.csv", "dev.csv"))
+    file = submission(tiny, "similarity", training=recipe, tasks=["claims.yaml", "more.yaml"], overall_best=True)
+    assert "claims test, chosen checkpoint (if the overall best needs it)" in run(file, "--dry-run").stdout
+    report = run(file).stdout
+    assert "14 test items are also in dev" in report
+    assert Path(report.partition("Chosen checkpoint: ")[2].splitlines()[0], "model.safetensors").is_file()

@@ -30,6 +30,12 @@ RECIPE = "extends: gpt2-subtitles\ntraining:\n  learning_rate: {}\n"
         ("extends: gpt2\ntasks: [deduction-choice]\n", ["can't answer a choice task", "likelihood"]),
         ("model: gpt2\nmethod: likelihood\n", ["names no tasks"]),
         (RECIPE.format("fast"), ["mine.yaml:3", "learning_rate", '"fast"', "1e-4"]),
+        ("extends: gpt2-subtitles\nseeds: 3\n", ["mine.yaml:2", "a list"]),
+        ("extends: gpt3\nmethod: answer\n", ["add `output`"]),
+        ("extends: gpt2\nmethod: {imagination: {model: {backend: openai, name: a}, top_p: 0.5}}\n", ["no effect"]),
+        ("extends: gpt2\nmethod: {name: likelihood, template: '{{ premise }} {hypothesis}'}\n", ["single braces"]),
+        ("model: {name: a, base_url: 'http://localhost'}\nmethod: answer\n", ["`backend: openai`"]),
+        ("kind: choice\ndata: {test: a.csv}\n", ["this is a task"]),
         (RECIPE.format("nan"), ["mine.yaml:3", "learning_rate"]),
     ],
 )

@@ -162,6 +162,11 @@ def test_intervals_cover_the_truth_and_the_gate_catches_its_detectable_drop(task
     assert within(calibration.gate_power(task, metric, runs // 2)[1], 0.78, 0.82, runs // 2)
 
 
+@pytest.mark.parametrize("metric", ["auc", "accuracy"])
+def test_the_drop_stated_for_identical_results_is_caught_when_whole_groups_go_wrong(metric):
+    assert calibration.collapse_power("deduction", metric, 40)[1] >= 0.8
+
+
 def test_intervals_cover_a_recipes_true_score_with_three_seeds():
     assert within(calibration.coverage("fantasy", "auc", 500, seeds=3), 0.93, 0.97, 500)
 

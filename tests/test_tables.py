@@ -142,3 +142,51 @@ def test_a_choices_label_is_an_index_or_its_text():
 def test_an_answer_outside_the_last_rows_options_names_file_row_and_value():
     task = choice_task(["Sky?", "red", "blue", "blue"], ["Sea?", "salt", "sweet", "sour"])
     assert 'quiz.csv, row 3: the answer "sour"' in harness("validate", task, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "keep",
+        "{{ not skip }}",
+        "{{ keep and a }}",
+        "{{ year != 2019 }}",
+        "{{ row['year'] >= 2020 }}",
+        "{{ year in [2020, 2021] }}",
+        "{{ skip == false }}",
+    ],
+)
+def test_a_filter_reads_cells_as_the_numbers_and_truth_values_that_they_are(condition):
+    rows = [["yes", 1, "1.0", "False", 2020], ["yes", 0, "Y", "no", 2021.0], ["yes", 0, "0.0", "TRUE", 2019]]
+    write_csv("a.csv", [["a", "y", "keep", "skip", "year"], *rows])
+    assert len(read("a.csv", f'filter: "{condition}"', "{hypothesis: a, label: y}")) == 2
+
+
+@pytest.mark.parametrize(("condition", "cause"), [("a", "not true/false"), ("{{ size > 1 }}", "1234.5")])
+def test_a_doubtful_filter_is_refused(condition, cause):
+    write_csv("a.csv", [["a", "y", "size"], ["maybe", 1, "1,5"]])
+    with pytest.raises(InputError, match=f"row 2.*{cause}"):
+        read("a.csv", f'filter: "{condition}"', "{hypothesis: a, label: y}")
+
+
+@pytest.mark.parametrize("odd", ["Entailmnet", "-", "-1"])
+def test_a_typo_or_a_missing_label_does_not_become_false_unless_it_is_listed(odd):
+    write_csv("a.csv", [HEADER, *(["a", "b", label] for label in ["entailment", "entailment", "not_entailment", odd])])
+    with pytest.raises(InputError, match=r"row 5.*would count as false"):
+        read("a.csv", "positive: [entailment]")
+    listed = read("a.csv", f'positive: [entailment]\nlabels: [entailment, not_entailment, "{odd}"]')
+    assert [label for *_, label in listed] == [True, True, False, False]
+
+
+def test_one_of_several_sheets_with_items_must_be_named():
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for title, rows in [("dev", ROWS[:2]), ("Test", ROWS)]:
+        sheet = book.create_sheet(title)
+        for row in [HEADER, *rows]:
+            sheet.append(row)
+    book.save("book.xlsx")
+    assert read("{path: book.xlsx, sheet: test}") == EXPECTED
+    with pytest.raises(InputError, match=r'"dev", "Test".*`sheet`'):
+        read("book.xlsx")

@@ -43,6 +43,8 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     for row in comparison.tasks:
         if row.reason:
             yield f"{row.task}: {row.reason}"
+        if row.base and row.detectable_drop and row.detectable_drop >= (row.base.value or 0) and not row.fails:
+            yield f"{row.task}: its groups are too few to detect a drop reliably; add items, or use --exact"
         for way, ids in [("now wrong", row.now_wrong), ("now right", row.now_right)]:
             more = f" and {len(ids) - _IDS_SHOWN:,} more" if len(ids) > _IDS_SHOWN else ""
             if ids:
@@ -51,7 +53,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield "With one seed, this compares two checkpoints or samples, and not two recipes."
     if tests := sum(bool(row.difference) for row in comparison.tasks):
         corrected = f"Verdicts are corrected for {tests} tasks; intervals are not. " if tests > 1 else ""
-        yield f"{corrected}A true drop of the detectable size fails the gate 80% of the time."
+        yield f"{corrected}A drop of the detectable size, with the noise seen here, fails 80% of the time."
 
 
 def _verdict(comparison: Comparison) -> str:

@@ -5,16 +5,17 @@ from pathlib import Path
 import click
 
 from harness.cli.output import progress, say
+from harness.errors import InputError
 
 _SITE = Path("leaderboard")
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-def _published() -> Path:
-    """The results that were published in the current folder, or else those that harness ships."""
+def _published() -> list[Path]:
+    """The results that were published in the current folder, if any, and those that harness ships."""
     from harness.files import published_results
 
-    return _SITE / "results" if (_SITE / "results").is_dir() else published_results()
+    return [_SITE / "results", published_results()] if (_SITE / "results").is_dir() else [published_results()]
 
 
 def _margin(ctx: click.Context, param: click.Parameter, value: float) -> float:
@@ -27,6 +28,7 @@ def _margin(ctx: click.Context, param: click.Parameter, value: float) -> float:
 @click.argument("base", type=_FOLDER)
 @click.argument("new", type=_FOLDER)
 @click.option("--task", "tasks", metavar="NAME", multiple=True, help="Compare only these tasks of BASE.")
+@click.option("--metric", metavar="NAME", help="Test this metric, not each task's primary one.")
 @click.option("--margin", type=float, default=0.0, callback=_margin, help="Tolerate a drop of this size, such as 0.02.")
 @click.option("--exact", is_flag=True, help="Also fail if any prediction changed.")
 @click.option(
@@ -34,7 +36,14 @@ def _margin(ctx: click.Context, param: click.Parameter, value: float) -> float:
 )
 @click.pass_context
 def compare(
-    ctx: click.Context, base: Path, new: Path, tasks: tuple[str, ...], margin: float, exact: bool, format_: str
+    ctx: click.Context,
+    base: Path,
+    new: Path,
+    tasks: tuple[str, ...],
+    metric: str | None,
+    margin: float,
+    exact: bool,
+    format_: str,
 ) -> None:
     """Compare two submissions' result folders, and exit 1 if NEW is significantly worse.
 
@@ -43,9 +52,9 @@ def compare(
     from harness.cli.comparison import show_comparison
     from harness.scoring import gate
 
-    if not base.exists() and len(base.parts) == 1 and (_published() / base).is_dir():
-        base = _published() / base
-    comparison = gate.compare(base, new, margin, exact, tasks)
+    if not base.exists() and len(base.parts) == 1:
+        base = next((results / base for results in _published() if (results / base).is_dir()), base)
+    comparison = gate.compare(base, new, margin, exact, tasks, metric)
     show_comparison(comparison, format_)
     ctx.exit(0 if comparison.passed else 1)
 
@@ -54,14 +63,16 @@ def compare(
 @click.option(
     "--results", type=_FOLDER, multiple=True, help="A folder of submissions' results.  [default: the published]"
 )
-@click.option("--out", type=_FOLDER, default=_SITE, show_default=True, help="Where the pages go.")
+@click.option("--out", type=_FOLDER, help=f"Where the pages go.  [default: {_SITE}]")
 @click.option("--items", is_flag=True, help="Add pages with the items' text, from the cache. Don't publish those.")
-def leaderboard(results: tuple[Path, ...], out: Path, items: bool) -> None:
+def leaderboard(results: tuple[Path, ...], out: Path | None, items: bool) -> None:
     """Render the site from stored results."""
     from harness.runs.texts import load_texts
     from harness.site.render import render
 
-    say(f"Page: {render(results or [_published()], out, texts=load_texts if items else None)}")
+    if not out and results and (own := _SITE / "results").is_dir() and own.resolve() not in map(Path.resolve, results):
+        raise InputError(f"this would replace the published pages in {_SITE}; name another folder with --out")
+    say(f"Page: {render(results or [_published()[0]], out or _SITE, texts=load_texts if items else None)}")
 
 
 @click.command()
@@ -79,10 +90,12 @@ def publish(folders: tuple[Path, ...], tasks: tuple[str, ...], site: Path, check
     from harness.specs.loading import load_task
 
     records = publishing.check_results(folders, [load_task(task) for task in tasks], progress)
-    if not check:
-        check_target(site)
-        publishing.publish(records, site / "results")
+    if check:
+        say("\n".join(f"checked {target}" for target in records))
+        return
+    check_target(site)
+    replaced = publishing.publish(records, site / "results")
     for target in records:
-        say(f"checked {target}" if check else f"published {site / 'results' / target}")
-    if not check:
-        say(f"Page: {render([site / 'results'], site)}")
+        note = ", in place of a result of another model, recipe, method or items" if target in replaced else ""
+        say(f"published {site / 'results' / target}{note}")
+    say(f"Page: {render([site / 'results'], site)}")

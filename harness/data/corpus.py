@@ -21,7 +21,7 @@ from harness.hashing import digest, file_sha256
 from harness.specs.sources import Corpus
 
 _FORMATS = {".txt": "text", ".md": "text", ".jsonl": "jsonl", ".srt": "srt", ".xml": "opus", ".cha": "chat"}
-_NOT_TEXT = (".pdf", ".doc", ".docx", ".xlsx", ".parquet")
+_NOT_TEXT = (".pdf", ".doc", ".docx", ".rtf", ".html", ".xlsx", ".parquet", ".csv", ".tsv", ".json")
 _STYLING = re.compile(r"</?\s*(?:[ibu]|font\b[^>]*)\s*>|\{\s*(?:\\|\w\s*:)[^}]*\}", re.IGNORECASE)
 
 
@@ -64,7 +64,7 @@ def read_documents(corpus: Corpus, path: Path) -> Iterator[Document]:
     empty = True
     for name, place, data in _files(corpus, path):
         if not corpus.format and archives.suffix(name) in _NOT_TEXT:
-            raise InputError(f"{place}: this kind of file can't be a corpus; save it as plain text")
+            raise InputError(f"{place}: this is not running text; save its text alone as .txt, or set `format`")
         reader = readers[corpus.format or _FORMATS.get(archives.suffix(name), "text")]
         for document in reader(archives.decompress(data, name), name, place):
             if document.text:

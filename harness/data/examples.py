@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from harness.data.cells import Cell, Flag, fold, truth
 from harness.data.labels import Written, read_labels
-from harness.data.tables import fold, read_table
+from harness.data.tables import read_table
 from harness.errors import InputError, quote, suggest
 from harness.hashing import digest
 from harness.specs.sources import TableSource
@@ -39,18 +40,21 @@ class _Row:
                 return value
         raise InputError(f'{self.place}: there is no column "{column}"; {suggest(column, self.cells)}')
 
-    def value(self, source: str) -> Any:
+    def value(self, source: str, cell_type: type[str] = Cell) -> Any:
         if not is_template(source):
             return self.cell(source)
         compiled = template(source)
-        given = {"row": self.cells, "file": self.document}
+
+        def typed(cell: Any) -> Any:
+            return cell_type(cell) if isinstance(cell, str) else cell
+
+        def variable(name: str) -> Any:
+            if name not in ("row", "file") or name in self.cells:
+                return typed(self.cell(name))
+            return self.document if name == "file" else {column: typed(cell) for column, cell in self.cells.items()}
+
         try:
-            return compiled.value(
-                {
-                    name: given[name] if name in given and name not in self.cells else self.cell(name)
-                    for name in compiled.variables
-                }
-            )
+            return compiled.value({name: variable(name) for name in compiled.variables})
         except TemplateFault as fault:
             raise InputError(f"{self.place}: {quote(source)}: {fault}") from None
 
@@ -156,8 +160,14 @@ def _needed_columns(task: Task, source: TableSource) -> list[str]:
 
 
 def _passes(row: _Row, condition: str) -> bool:
-    value = row.value(condition)
-    return fold(value) not in ("", "false", "no", "0") if isinstance(value, str) else bool(value)
+    value = row.value(condition, Flag)
+    passes = truth(value) if isinstance(value, str) and value.strip() else bool(value) and not isinstance(value, str)
+    if passes is None:
+        raise InputError(
+            f"{row.place}: the `filter` gives {quote(value)}, which is not true/false, yes/no or 1/0; write it as a "
+            "comparison, such as \"{{ column != '' }}\""
+        )
+    return passes
 
 
 def _item(task: Task, row: _Row, default_id: str) -> Item:

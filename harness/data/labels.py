@@ -1,15 +1,15 @@
 """From the label as a file writes it to the label as a result stores it."""
 
+import difflib
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.data.tables import fold
+from harness.data.cells import label_key, truth
 from harness.errors import InputError, quote, suggest
 from harness.specs.task import Task
 from harness.types import Label
-
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,54 +19,65 @@ class Written:
     choices: tuple[str, ...]
 
 
-def _key(text: str) -> str:
-    """Spreadsheets and data frames write the label 1 as 1.0."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(text))
-
-
 def read_labels(task: Task, written: Sequence[Written]) -> list[Label]:
-    renamed = {_key(old): new for old, new in task.label_map.items()}
-    written = [Written(label.place, renamed.get(_key(label.text), label.text), label.choices) for label in written]
+    renamed = {label_key(old): new for old, new in task.label_map.items()}
+    written = [Written(label.place, renamed.get(label_key(label.text), label.text), label.choices) for label in written]
     if task.kind == "choice":
         return list(_choice_labels(task, written))
-    known = {_key(name): name for name in task.labels}
+    known = {label_key(name): name for name in task.labels}
     for label in written:
-        if known and _key(label.text) not in known:
+        if known and label_key(label.text) not in known:
             fix = suggest(label.text, task.labels)
             raise InputError(f"{label.place}: unknown label {quote(label.text)}; {fix}, or add it to `label_map`")
     if task.kind == "classification":
-        return [known[_key(label.text)] for label in written]
+        return [known[label_key(label.text)] for label in written]
     return list(_verification_labels(task, written))
 
 
 def _verification_labels(task: Task, written: Sequence[Written]) -> list[bool]:
-    keys = [_key(label.text) for label in written]
+    keys = [label_key(label.text) for label in written]
     if task.positive:
         for name in task.positive:
-            if _key(name) not in keys:
+            if label_key(name) not in keys:
                 raise task.fault(
                     ["positive"], f"no item has the label {quote(name)}; {suggest(name, sorted(set(keys)))}"
                 )
-        positive = set(map(_key, task.positive))
+        positive = set(map(label_key, task.positive))
+        counts = Counter(keys)
+        for key in [] if task.labels else [key for key in counts if key not in positive]:
+            if _is_no_class(key, positive, counts):
+                label = written[keys.index(key)]
+                raise InputError(
+                    f"{label.place}: the label {quote(label.text)} would count as false, but looks like a typo or a "
+                    "missing label; correct it, leave its rows out with `filter`, or list all labels under `labels`"
+                )
         return [key in positive for key in keys]
     for label, key in zip(written, keys, strict=True):
-        if key not in _TRUTH:
+        if truth(key) is None:
             raise InputError(
                 f"{label.place}: the label {quote(label.text)} is not true/false, yes/no or 1/0; correct it, or "
                 "list the labels that mean true under `positive`"
             )
-    return [_TRUTH[key] for key in keys]
+    return [bool(truth(key)) for key in keys]
+
+
+def _is_no_class(key: str, positive: set[str], counts: Counter[str]) -> bool:
+    """Whether a label is a mark for "no label" beside two classes, or a rare misspelling of a positive one."""
+    if key in ("-", "-1", "?", "na", "n/a", "nan", "null"):
+        return len(counts) > 2
+    close = difflib.get_close_matches(key, positive, 1, 0.85)
+    return bool(close) and len(counts) > 2 and not key.endswith(close[0]) and counts[key] * 2 <= counts[close[0]]
 
 
 def _as_index(label: Written) -> int | None:
-    key = _key(label.text)
+    key = label_key(label.text)
     return int(key) if re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(label.choices) else None
 
 
 def _as_text(label: Written) -> int | None:
     if label.text in label.choices:
         return label.choices.index(label.text)
-    matches = [index for index, choice in enumerate(label.choices) if _key(choice) == _key(label.text)]
+    matches = [index for index, choice in enumerate(label.choices) if label_key(choice) == label_key(label.text)]
     return matches[0] if len(matches) == 1 else None
 
 

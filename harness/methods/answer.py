@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import partial
 
-from harness.methods.base import Prepared, Texts, fit
+from harness.methods.base import Prepared, Texts, fit, without_thoughts
 from harness.methods.prompts import letter, prompter
 from harness.models.requests import Generate, Ruler
 from harness.specs.methods import Ask
@@ -32,7 +32,7 @@ def prepare(method: Ask, exam: Exam, ruler: Ruler, seed: int) -> Prepared[list[s
     def read(replies: list[str]) -> list[list[Answer]]:
         return [
             [
-                Answer(parse(reply, exam, item), truncated=truncated)
+                Answer(parse(reply, exam, item), truncated=truncated, reply=reply)
                 for (item, _, truncated), reply in zip(fitted, replies, strict=True)
             ]
         ]
@@ -43,7 +43,7 @@ def prepare(method: Ask, exam: Exam, ruler: Ruler, seed: int) -> Prepared[list[s
 
 def parse(reply: str, exam: Exam, item: Item) -> Label | None:
     """Only how the reply opens counts, after a lead-in such as "The answer is"."""
-    reply = reply.strip()
+    reply = without_thoughts(reply).strip()
     opening = _LEAD_IN.sub("", reply).partition("\n")[0].strip()
     if exam.kind == "verification":
         if re.match(r"(?i)no (one|idea|way to|information|answer)\b", opening):

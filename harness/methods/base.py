@@ -54,6 +54,11 @@ def _shorten(text: str, length: int, keep_end: bool) -> str:
     return text[:length].rsplit(None, 1)[0]
 
 
+def without_thoughts(reply: str) -> str:
+    """Reasoning models open with their thoughts. A reply that is cut off within them says nothing."""
+    return reply.partition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
+
+
 def choose(item: Item, options: Sequence[str], scores: Sequence[float]) -> tuple[int, bool]:
     """The best option, and whether it was tied. A tie goes by a hash, so that no position or label is favoured."""
     top = max(scores)

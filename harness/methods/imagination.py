@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from harness.errors import InputError
-from harness.methods.base import Texts, fit
+from harness.methods.base import Texts, fit, without_thoughts
 from harness.methods.statements import clause, sentence, statement_and_negation
 from harness.models.requests import Generate, Ruler
 from harness.specs.methods import Imagination
@@ -71,7 +71,7 @@ def elaboration_request(
 
 def elaborated(item: Item, method: str, elaborations: Mapping[str, str], sentences: int | None) -> Item:
     """The item with its elaborations as further texts."""
-    cut = (first_sentences(elaborations[scene], sentences) for scene in scenes(item.texts, method))
+    cut = (first_sentences(without_thoughts(elaborations[scene]), sentences) for scene in scenes(item.texts, method))
     return replace(item, texts={**item.texts, **dict(zip(_ROLES, cut, strict=False))})
 
 

@@ -4,7 +4,7 @@ import base64
 import os
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from harness.models.spending import Spending
 
 RETRIES = 4
 TIMEOUT_SECONDS = 120
+SECONDS_AFTER_INTERRUPT = 3
 MAX_FAILURES_IN_A_ROW = 8
 _CHAT_OVERHEAD_TOKENS = 64
 
@@ -74,20 +75,24 @@ class ApiBackend:
                 stop.set()
                 raise
 
-        with (
-            _client(endpoint) as client,
-            watch(len(batches), "requests") as advance,
-            ThreadPoolExecutor(endpoint.spec.concurrency) as pool,
-        ):
+        with _client(endpoint) as client, watch(len(batches), "requests") as advance:
+            pool = ThreadPool(endpoint.spec.concurrency)  # unlike an executor's, its threads can be left behind
+            patience = None
             try:
-                for future in as_completed([pool.submit(send, batch) for batch in batches]):
-                    future.result()
+                for _ in pool.imap_unordered(send, batches):
                     advance(1)
+            except KeyboardInterrupt:
+                patience = SECONDS_AFTER_INTERRUPT
+                raise
             except HarnessError as refusal:
                 self._refusals[endpoint.key] = refusal
                 raise
             finally:
                 stop.set()
+                pool.close()
+                in_flight = threading.Thread(target=pool.join, daemon=True)
+                in_flight.start()
+                in_flight.join(patience)  # their replies are paid for, so they are worth keeping
         if failures:
             raise IncompleteError(
                 f"{len(replies.missing_batches())} of {len(batches)} requests to {endpoint.name} have no reply "
@@ -190,7 +195,7 @@ def _explain(error: openai.APIStatusError, endpoint: Endpoint) -> Exception:
     if status in (403, 404, 410) or error.code == "model_not_found":
         return HarnessError(
             f"{endpoint.url} does not offer {endpoint.name} for this use; it may be retired, or closed to this "
-            f"account. Check `model.name` and `base_url`. It said: {said}"
+            f"account. Check `model.name`, and `base_url`, which usually ends in /v1. It said: {said}"
         )
     if error.code == "context_length_exceeded" or re.search(r"context (length|size)|too large to process", said):
         return HarnessError(f"a text is too long for {endpoint.name}; lower `model.context_tokens`. It said: {said}")

@@ -43,7 +43,7 @@ class Endpoint:
 
     def cost(self, input_tokens: float, output_tokens: float) -> float | None:
         prices = self.spec.prices
-        return (input_tokens * prices.input + output_tokens * prices.output) / 1e6 if prices else None
+        return (input_tokens * prices.input + output_tokens * (prices.output or 0)) / 1e6 if prices else None
 
 
 def resolve_endpoint(spec: Api, allowed_hosts: Sequence[str]) -> Endpoint:

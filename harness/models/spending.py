@@ -27,8 +27,9 @@ class Spending:
             while self.cap is not None and self.spent + sum(self._reserved) + most > self.cap:
                 if not self._reserved:
                     raise CapReached(
-                        f"stopped at ${self.spent:.4f}: the next request could pass --max-cost {self.cap:g}. "
-                        "The replies so far are kept; run again to continue."
+                        f"stopped at ${self.spent:.4f}: the next request can cost ${most:.4f}, which could pass "
+                        f"--max-cost {self.cap:g}. The replies so far are kept; run again"
+                        f"{' with a higher cap' if most > self.cap else ''} to continue."
                     )
                 self._changed.wait()
             self._reserved.append(most)

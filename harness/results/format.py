@@ -77,6 +77,11 @@ class SubmissionInfo(Part):
     key: str | None = None
     """A hash of all that decides its answers. Results with the same key are of one model, recipe and method."""
 
+    def lists(self, task: TaskInfo) -> bool:
+        """Whether the task is one of its own, and not one that only `--task` named."""
+        names = {str(reference).rpartition("/")[2] for reference in self.spec.get("tasks", [])}
+        return bool(names & {task.reference, f"{task.reference}.yaml"})
+
 
 class ModelInfo(Part):
     name: str
@@ -180,7 +185,7 @@ def fallback_metric(kind: Kind) -> str:
 
 
 def describe(settings: Settings) -> str:
-    wordings = {"description": '"{}"', "sentences": "{} sentence(s)"}
+    wordings = {"description": '"{}"', "sentences": "{} sentence" + "s" * (settings.get("sentences") != 1)}
     return ", ".join(wordings.get(key, "{}").format(value) for key, value in settings.items())
 
 

@@ -140,12 +140,21 @@ def write_record(folder: Path, record: Record, compress: bool = False) -> None:
             data = b"".join(_PREDICTION.dump_json(row, exclude_defaults=True) + b"\n" for row in getattr(record, name))
             write_atomic(compressed if compress else plain, gzip.compress(data, mtime=0) if compress else data)
     write_atomic(folder / "result.json", record.result.model_dump_json(indent=1) + "\n")
-    if record.result.is_whole:
-        shutil.rmtree(folder / "previous", ignore_errors=True)
+    if record.result.is_whole and _repeats(record.result, folder / "previous"):
+        shutil.rmtree(folder / "previous")
+
+
+def _repeats(result: Result, folder: Path) -> bool:
+    """Whether the folder holds a result of the same model, recipe and method on the same items."""
+    try:
+        other = read_result(folder)
+    except InputError:
+        return False
+    return (other.submission.key, other.fingerprint) == (result.submission.key, result.fingerprint)
 
 
 def _keep_if_whole(folder: Path) -> None:
-    """Copy a whole result to previous/, where it stays until another whole result is written."""
+    """Copy a whole result to previous/."""
     try:
         if not read_result(folder).is_whole:
             return

@@ -1,5 +1,6 @@
 """Checking and fetching what task and submission files name, without a model."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from harness.data.corpus import read_documents
@@ -25,6 +26,11 @@ def check(spec: Task | Submission, download: bool = False, progress: Progress = 
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
         groups = len({example.item.group for example in dataset.splits["test"]})
         yield f"task {task.name}: {sizes} items; {groups:,} test groups; fingerprint {dataset.fingerprint}"
+        if task.kind != "choice":
+            counts = Counter(str(example.label) for example in dataset.splits["test"])
+            yield f"task {task.name}: test labels " + ", ".join(f"{k} {n:,}" for k, n in sorted(counts.items()))
+        if task.filter:
+            yield f"task {task.name}: the filter left out {dataset.filtered:,} of the rows"
         if dataset.overlap["items"]:
             yield f"task {task.name}: {dataset.overlap['items']:,} test items are also in another split"
     if isinstance(spec, Submission):

@@ -6,6 +6,7 @@ launcher go through the same steps, and the jobs of one step are free to run in 
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TypeVar
 
 from harness.data.dataset import Dataset
@@ -20,7 +21,9 @@ from harness.runs.jobs import AnyModel, Elaborate, Job, Predict, Train
 from harness.scoring import selection
 from harness.scoring.baselines import predictions
 from harness.scoring.metrics import leading_metric, outcomes_by_seed
-from harness.types import Exam, Item, Settings, SplitName
+from harness.specs.shipped import find
+from harness.specs.submission import Submission
+from harness.types import Answer, Exam, Item, Settings, SplitName
 
 T = TypeVar("T")
 Flow = Generator[Sequence[Job], Sequence[Output], T]
@@ -44,6 +47,8 @@ class Evaluation:
     training: list[Training]
     outputs: dict[str, tuple[str, Output]]
     """For each job's key, its phase and its output."""
+    checkpoints: list[Path]
+    """If it trained, the chosen checkpoint's folder for each seed."""
 
 
 def evaluate(entrant: Entrant, dataset: Dataset, chosen: Settings | None = None) -> Flow[Evaluation]:
@@ -54,16 +59,26 @@ def evaluate(entrant: Entrant, dataset: Dataset, chosen: Settings | None = None)
     dev: list[Attempt] = []
     if imagines and len(checkpoints) > 1:
         plain = yield from steps.attempts("dev", checkpoints, None)
-        checkpoints = _only(checkpoints, steps.best(plain))
+        checkpoints = _only(checkpoints, _best(plain))
         dev += [replace(a, candidate=a.candidate.model_copy(update={"screening": True})) for a in plain]
-    if "dev" in dataset.splits:
+    has_no_use_for_dev = entrant.submission.method.name == "answer" and None in checkpoints  # nothing to choose
+    if "dev" in dataset.splits and not has_no_use_for_dev:
         tried = yield from steps.attempts("dev", checkpoints, cuts if imagines else None)
         dev += tried
-        chosen = chosen or steps.best(tried)
+        chosen = chosen or _best(tried)
         checkpoints, cuts = _only(checkpoints, chosen), tuple(cut for cut in cuts if cut == chosen.get("sentences"))
     tests = yield from steps.attempts("test", checkpoints, cuts if imagines else None)
     test = next(attempt for attempt in tests if chosen in (None, attempt.candidate.settings))
-    return Evaluation(dev, test, steps.training, steps.outputs)
+    models = [model for by_seed in checkpoints.values() for model in by_seed.values() if steps.training]
+    folders = [model.folder for model in models if isinstance(model, LocalModel) and model.folder]
+    return Evaluation(dev, test, steps.training, steps.outputs, folders)
+
+
+def wants_overall_best(submission: Submission, datasets: Sequence[Dataset]) -> bool:
+    """It is chosen over all items of the submission's own tasks, so other runs leave it as it is."""
+    own = {find("tasks", reference).resolve() for reference in submission.tasks}
+    whole = [dataset.task.file.resolve() for dataset in datasets if not dataset.limit]
+    return submission.overall_best and len(whole) == len(datasets) and set(whole) == own
 
 
 def overall_best(evaluations: Sequence[Evaluation]) -> Settings | None:
@@ -73,6 +88,14 @@ def overall_best(evaluations: Sequence[Evaluation]) -> Settings | None:
         return None
     totals = [sum(candidate.dev or 0 for candidate in column) for column in zip(*tables, strict=True)]
     return tables[0][selection.best(totals)].settings
+
+
+def _best(attempts: Sequence[Attempt]) -> Settings:
+    return attempts[selection.best([attempt.candidate.dev for attempt in attempts])].candidate.settings
+
+
+def _with_reply(item: Item, answer: Answer) -> Item:
+    return item if answer.reply is None else replace(item, texts={**item.texts, "reply": answer.reply})
 
 
 def _only(checkpoints: Checkpoints, settings: Settings) -> Checkpoints:
@@ -146,7 +169,12 @@ class _Steps:
                     candidate = Candidate(settings=named | variant)
                     attempt = attempts.setdefault(tuple(candidate.settings.values()), Attempt(candidate))
                     attempt.rows.extend(predictions(examples, answers[part], seed))
-                    attempt.items.extend(items[part])
+                    attempt.items.extend(map(_with_reply, items[part], answers[part]))
+        if split == "dev":
+            for attempt in attempts.values():
+                seeds = outcomes_by_seed(attempt.rows)
+                metric = leading_metric(self.task.kind, self.task.primary_metric, seeds[0])
+                attempt.candidate.dev = selection.dev_score(metric, seeds)
         return list(attempts.values())
 
     def elaborate(
@@ -172,14 +200,6 @@ class _Steps:
         outputs = yield from self.run("elaborate", jobs)
         samples = [dict(zip(subjects, output.elaborations, strict=True)) for output in outputs]
         return [[elaborated(item, method.name, sample, cut) for cut in cuts for item in items] for sample in samples]
-
-    def best(self, attempts: Sequence[Attempt]) -> Settings:
-        for attempt in attempts:
-            seeds = outcomes_by_seed(attempt.rows)
-            attempt.candidate.dev = selection.dev_score(
-                leading_metric(self.task.kind, self.task.primary_metric, seeds[0]), seeds
-            )
-        return attempts[selection.best([attempt.candidate.dev for attempt in attempts])].candidate.settings
 
 
 def drive(flows: Mapping[str, Flow[T]], run: Callable[[Job], Output]) -> Iterator[tuple[str, T | HarnessError]]:

@@ -1,6 +1,7 @@
 """The jobs of a run, checked against what the model can do before any weights load or any request is sent."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,10 +16,10 @@ from harness.models.tokenizer import load_tokenizer
 from harness.results.format import Checkpoint, Training
 from harness.runs.cache import Output, cached_output
 from harness.runs.entrant import Entrant
-from harness.runs.flow import drive, evaluate
+from harness.runs.flow import Evaluation, drive, evaluate, overall_best, wants_overall_best
 from harness.runs.jobs import AnyModel, Elaborate, Job, Predict, Train, ruler_for
 from harness.training.blocks import make_blocks
-from harness.types import Answer
+from harness.types import Answer, Settings
 
 _STAND_IN_SENTENCE = "This stands in for one sentence of the usual length, which the model has yet to write for us."
 
@@ -49,9 +50,12 @@ class Plan:
 def make_plan(entrant: Entrant, datasets: Sequence[Dataset]) -> Plan:
     """Go through the run with cached outputs where there are some, and stand-ins for the rest."""
     planner = _Planner(entrant)
-    for _, outcome in drive({dataset.task.name: evaluate(entrant, dataset) for dataset in datasets}, planner.visit):
-        if isinstance(outcome, HarnessError):
-            raise outcome
+    done = planner.go_through(datasets, None)
+    if wants_overall_best(entrant.submission, datasets) and (best := overall_best(done)):
+        if not all(step.cached for step in planner.plan.steps):
+            best = done[0].dev[-1].candidate.settings  # stand-ins choose the first, so this one needs jobs of its own
+        planner.remark = " (if the overall best needs it)"
+        planner.go_through(datasets, best)
     return planner.plan
 
 
@@ -69,11 +73,25 @@ def check_payment(plan: Plan, max_cost: float | None) -> None:
 
 class _Planner:
     def __init__(self, entrant: Entrant) -> None:
-        self.submission = entrant.submission
+        self.entrant, self.submission = entrant, entrant.submission
         self.plan = Plan()
+        self.remark = ""
+        self._outputs: dict[str, Output] = {}
         self._estimates: dict[tuple[str, str], Estimate | None] = {}
 
-    def visit(self, job: Job) -> Output:
+    def go_through(self, datasets: Sequence[Dataset], chosen: Settings | None) -> list[Evaluation]:
+        done = []
+        for _, outcome in drive(
+            {data.task.name: evaluate(self.entrant, data, chosen) for data in datasets}, self._visit
+        ):
+            if isinstance(outcome, HarnessError):
+                raise outcome
+            done.append(outcome)
+        return done
+
+    def _visit(self, job: Job) -> Output:
+        if job.key in self._outputs:
+            return self._outputs[job.key]
         output = cached_output(job.key)
         items = (
             len(job.exam.items)
@@ -82,8 +100,9 @@ class _Planner:
             if isinstance(job, Elaborate)
             else None
         )
-        self.plan.steps.append(Step(job.title, job.model, items, bool(output), None if output else self._estimate(job)))
-        return output or _stand_in(job)
+        title = re.sub(r"(?<= test, )checkpoint \d+", "chosen checkpoint", job.title) + self.remark
+        self.plan.steps.append(Step(title, job.model, items, bool(output), None if output else self._estimate(job)))
+        return self._outputs.setdefault(job.key, output or _stand_in(job))
 
     def _estimate(self, job: Job) -> Estimate | None:
         """Checkpoints of one model, and the seeds of one stage, are measured once."""

@@ -65,11 +65,17 @@ def check_results(folders: Sequence[Path], own_tasks: Sequence[Task], progress: 
     return records
 
 
-def publish(records: dict[Path, Record], results: Path) -> None:
+def publish(records: dict[Path, Record], results: Path) -> set[Path]:
+    """Copy the records, and say which replaced a result of another model, recipe, method or items."""
+    replaced = set()
     for submission in {target.parts[0] for target in records if OVERALL_BEST in target.parts}:
         shutil.rmtree(results / submission / OVERALL_BEST, ignore_errors=True)
     for target, record in records.items():
         write_record(results / target, record, compress=True)
+        if (results / target / "previous").exists():
+            shutil.rmtree(results / target / "previous")
+            replaced.add(target)
+    return replaced
 
 
 def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:
@@ -85,9 +91,10 @@ def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:
     ):
         yield "its ids, groups, labels or slices are not those of the task's test items"
     dev = grouped(record.dev, lambda row: row.candidate)
-    if dev.keys() != set(range(len(result.candidates))) or bool(dev) != ("dev" in dataset.splits):
+    needs_dev = "dev" in dataset.splits and bool(result.selected or record.predictions[0].score is not None)
+    if dev.keys() != set(range(len(result.candidates))) or (needs_dev and not dev):
         yield "it lacks the dev predictions of a candidate"
-    if not all(_covers(rows, dataset.splits["dev"], result.seeds) for rows in dev.values()):
+    if not all(_covers(rows, dataset.splits.get("dev", []), result.seeds) for rows in dev.values()):
         yield "its dev predictions are not those of the task's dev items"
     if not all(map(_follows_its_score, [*record.predictions, *record.dev])):
         yield "a prediction contradicts its own score"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -58,7 +59,8 @@ def data_info(dataset: Dataset) -> stored.DataInfo:
 
 
 def _regime(submission: Submission, task: Task) -> stored.Regime:
-    if task.name in submission.model.trained_on:
+    seen = {Path(reference).name.casefold() for reference in submission.model.trained_on}
+    if seen & {task.name.casefold(), task.file.name.casefold()}:
         return "trained on the task"
     if submission.checkpoint_count or submission.model.trained_on or submission.method.name == "classifier":
         return "fine-tuned on other text"

@@ -1,7 +1,7 @@
 """A run on this machine: plan, fetch, carry out the jobs, and store what came of each task."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,12 +13,11 @@ from harness.models.spending import Spending
 from harness.results.format import Result, Status
 from harness.results.store import OVERALL_BEST, Record, write_record
 from harness.runs.entrant import Entrant, resolve_entrant
-from harness.runs.flow import Evaluation, drive, evaluate, overall_best
+from harness.runs.flow import Evaluation, drive, evaluate, overall_best, wants_overall_best
 from harness.runs.plan import Plan, check_payment, make_plan
 from harness.runs.records import bare_result, complete_record
 from harness.runs.texts import save_texts
 from harness.runs.worker import Worker
-from harness.specs.shipped import find
 from harness.specs.submission import Submission
 from harness.specs.task import Task
 from harness.types import Progress, no_progress
@@ -41,6 +40,8 @@ class Options:
 class Report:
     results: dict[str, Result] = field(default_factory=dict)
     overall_best: dict[str, Result] = field(default_factory=dict)
+    checkpoints: list[Path] = field(default_factory=list)
+    """The folders of the trained checkpoints that dev chose."""
     errors: list[HarnessError] = field(default_factory=list)
 
 
@@ -60,8 +61,17 @@ def dry_run(submission: Submission, tasks: Sequence[Task], options: Options) -> 
     return plan
 
 
-def run(submission: Submission, tasks: Sequence[Task], options: Options) -> Report:
-    """Each task's result.json is first marked unfinished, so that however the run ends, none of them is stale."""
+def run_all(runs: Sequence[tuple[Submission, Sequence[Task]]], options: Options) -> Iterator[Report]:
+    """Every result.json is first marked unfinished, so that however the runs end, none of them is stale."""
+    for submission, tasks in runs:
+        for task in tasks:
+            result = bare_result(submission, task, "unfinished", "the run is still going, or it ended before this task")
+            write_record(options.out / submission.name / task.name, Record(result))
+    for submission, tasks in runs:
+        yield _run(submission, tasks, options)
+
+
+def _run(submission: Submission, tasks: Sequence[Task], options: Options) -> Report:
     folder, report = options.out / submission.name, Report()
 
     def mark(task: Task, status: Status, error: str) -> None:
@@ -70,10 +80,9 @@ def run(submission: Submission, tasks: Sequence[Task], options: Options) -> Repo
 
     def mark_the_rest(status: Status, error: str) -> None:
         for task in tasks:
-            if task.name not in report.results or report.results[task.name].status == "unfinished":
+            if task.name not in report.results:
                 mark(task, status, error)
 
-    mark_the_rest("unfinished", "the run is still going, or it was killed")
     try:
         entrant, datasets = _prepare(submission, tasks, options)
         worker = Worker(options.device, options.spending, options.progress)
@@ -88,8 +97,13 @@ def run(submission: Submission, tasks: Sequence[Task], options: Options) -> Repo
                 )
             else:
                 done.append(outcome)
+                report.checkpoints += outcome.checkpoints
                 report.results[name] = _store(folder / name, entrant, datasets[name], outcome)
-        if _wants_overall_best(submission, datasets) and not report.errors and (best := overall_best(done)):
+        if (
+            wants_overall_best(submission, list(datasets.values()))
+            and not report.errors
+            and (best := overall_best(done))
+        ):
             shutil.rmtree(folder / OVERALL_BEST, ignore_errors=True)
             for name, outcome in drive({n: evaluate(entrant, data, best) for n, data in datasets.items()}, worker.run):
                 if isinstance(outcome, HarnessError):
@@ -103,13 +117,6 @@ def run(submission: Submission, tasks: Sequence[Task], options: Options) -> Repo
         mark_the_rest("failed", _textless(error))
         raise
     return report
-
-
-def _wants_overall_best(submission: Submission, datasets: dict[str, Dataset]) -> bool:
-    """It is chosen over all items of the submission's own tasks, so other runs leave it as it is."""
-    own = {find("tasks", reference).resolve() for reference in submission.tasks}
-    whole = [dataset.task.file.resolve() for dataset in datasets.values() if not dataset.limit]
-    return submission.overall_best and len(whole) == len(datasets) and set(whole) == own
 
 
 def _textless(error: Exception) -> str:

@@ -13,6 +13,7 @@ from harness.scoring.metrics import MetricFunction, Outcomes, Vector
 RESAMPLES = 1000
 ALPHA = 0.05
 POWER = 0.8
+FEW_GROUPS = 10
 _CELLS_AT_ONCE = 2_000_000
 
 
@@ -134,7 +135,7 @@ class Difference:
     @property
     def interval(self) -> tuple[float, float]:
         half = self.spread.quantile(1 - ALPHA / 2) * self.spread.error
-        return self.value - half, self.value + half
+        return max(self.value - half, -1), min(self.value + half, 1)
 
     def p(self, null: float = 0.0) -> float:
         """Two-sided."""
@@ -156,13 +157,26 @@ def difference(first: Estimate, second: Estimate) -> Difference:
     return Difference(first.value - second.value, combined(spreads))
 
 
-def detectable(difference: Difference, items: int, tests: int) -> float:
+def flip_size(metric: str, first: Sequence[Outcomes], second: Sequence[Outcomes]) -> float:
+    """How much of a score goes wrong at once.
+
+    Results that agree on nearly all groups don't show how a drop would fall, so whole groups are taken to go wrong
+    together. Unequal groups count as fewer equal ones (Kish 1965). In AUC, an item loses as the true and as the false.
+    """
+    groups = first[0].groups
+    before, after = (np.mean([seed.predictions for seed in seeds], axis=0) for seeds in (first, second))
+    if len(np.unique(groups[before != after])) >= FEW_GROUPS:
+        return 1 / len(groups)
+    return float(((np.bincount(groups) / len(groups)) ** 2).sum()) * (2 if metric == "auc" else 1)
+
+
+def detectable(difference: Difference, flip: float, tests: int) -> float:
     """The smallest true drop that would be significant 80% of the time, as one of `tests` corrected tests.
 
-    Two equal results differ with no variance, but a drop brings its own: that of the items that it flips.
+    Two equal results differ with no variance, but a drop brings its own: that of how many flips it takes.
     """
     critical, power = difference.spread.quantile(1 - ALPHA / tests / 2), difference.spread.quantile(POWER)
-    return max((critical + power) * difference.spread.error, critical * (critical + power) / items)
+    return min((critical + power) * max(difference.spread.error, critical * flip), 1)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

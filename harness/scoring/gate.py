@@ -11,8 +11,18 @@ from pydantic import BaseModel
 from harness.errors import InputError, quote, suggest
 from harness.results.format import Metric, Prediction, Result, fallback_metric
 from harness.results.store import Stored, outdated, read_predictions, read_submission
-from harness.scoring.bootstrap import ALPHA, Difference, Estimate, detectable, difference, estimate, holm, interval
-from harness.scoring.metrics import METRICS, leading_metric, outcomes_by_seed
+from harness.scoring.bootstrap import (
+    ALPHA,
+    Difference,
+    Estimate,
+    detectable,
+    difference,
+    estimate,
+    flip_size,
+    holm,
+    interval,
+)
+from harness.scoring.metrics import METRICS, available_metrics, outcomes_by_seed
 
 Verdict = Literal[
     "no detectable change", "gain", "drop", "drop within the margin", "changed", "missing", "incomplete", "only in NEW"
@@ -51,7 +61,12 @@ class Comparison(BaseModel):
 
 
 def compare(
-    base_folder: Path, new_folder: Path, margin: float = 0.0, exact: bool = False, only: Sequence[str] = ()
+    base_folder: Path,
+    new_folder: Path,
+    margin: float = 0.0,
+    exact: bool = False,
+    only: Sequence[str] = (),
+    metric: str | None = None,
 ) -> Comparison:
     whole_base, whole_new = read_submission(base_folder), read_submission(new_folder)
     for task in only:
@@ -65,6 +80,8 @@ def compare(
     for task in base:
         if task not in new:
             absent[task] = TaskComparison(task=task, verdict="missing", reason="NEW has no result for it")
+        elif _is_dropped(new[task].result, whole_new):
+            absent[task] = TaskComparison(task=task, verdict="missing", reason="NEW's submission no longer lists it")
         elif reason := _unusable(new[task], whole_new):
             absent[task] = TaskComparison(task=task, verdict="incomplete", reason=reason)
     for task in new.keys() - base.keys():
@@ -73,7 +90,7 @@ def compare(
     shared = [task for task in base if task not in absent]
     if faults := [fault for task in shared if (fault := _mismatch(base[task].result, new[task].result))]:
         raise InputError("\n".join(faults))
-    pairs = [_compare_task(base[task], new[task], margin, len(shared)) for task in shared]
+    pairs = [_compare_task(base[task], new[task], metric, margin, len(shared)) for task in shared]
     differences = [found for _, found in pairs]
     corrected = holm([found.p() for found in differences])
     for (row, found), p, drops in zip(pairs, corrected, significant_drops(differences, margin), strict=True):
@@ -93,6 +110,12 @@ def significant_drops(differences: Sequence[Difference], margin: float) -> list[
     """Which differences are significantly below minus the margin, corrected across them all."""
     corrected = holm([found.p(-margin) for found in differences])
     return [found.value < -margin and p < ALPHA for found, p in zip(differences, corrected, strict=True)]
+
+
+def _is_dropped(result: Result, siblings: dict[str, Stored]) -> bool:
+    """Whether a later run left this result behind, because its task had been taken out of the submission."""
+    later = [other.result.submission for other in siblings.values() if other.result.date > result.date]
+    return result.submission.lists(result.task) and not all(each.lists(result.task) for each in later)
 
 
 def _unusable(stored: Stored, siblings: dict[str, Stored]) -> str | None:
@@ -117,18 +140,25 @@ def _mismatch(base: Result, new: Result) -> str | None:
     return f"{opening} in: {', '.join(parts)}{sizes}; run both on the same version of the task"
 
 
-def _compare_task(base: Stored, new: Stored, margin: float, tests: int) -> tuple[TaskComparison, Difference]:
+def _compare_task(
+    base: Stored, new: Stored, metric: str | None, margin: float, tests: int
+) -> tuple[TaskComparison, Difference]:
     task = base.result.task
     before, after = (read_predictions(stored.folder, stored.result) for stored in (base, new))
     if {(row.id, row.group, row.label) for row in before} != {(row.id, row.group, row.label) for row in after}:
         raise InputError(f"{base.folder} and {new.folder} have one fingerprint but other items; one of them is damaged")
     outcomes = outcomes_by_seed(before), outcomes_by_seed(after)
-    leading = {leading_metric(task.kind, task.primary, seeds[0]) for seeds in outcomes}
-    metric = leading.pop() if len(leading) == 1 else fallback_metric(task.kind)
+    first, second = (available_metrics(task.kind, seeds[0]) for seeds in outcomes)
+    shared = [name for name in first if name in second and name != "pearson_r"]
+    metric = metric or (task.primary if task.primary in shared else fallback_metric(task.kind))
+    if metric not in shared:
+        raise InputError(f"{task.name}: these results can't be compared on {quote(metric)}; {suggest(metric, shared)}")
     old, fresh = (estimate(METRICS[metric], seeds) for seeds in outcomes)
     if not math.isfinite(old.value):
         raise InputError(f"{task.name}: {metric} is undefined on these {old.items} items; run both on more of them")
     found = difference(fresh, old)
+    if old.groups < 2 and found.value < -margin:
+        raise InputError(f"{task.name}: NEW scores lower, but one group of items can't be tested; check `fields.group`")
     was_right, is_right = _share_right(before), _share_right(after)
     row = TaskComparison(
         task=task.name,
@@ -137,7 +167,7 @@ def _compare_task(base: Stored, new: Stored, margin: float, tests: int) -> tuple
         n=old.items,
         base=_metric(old),
         new=_metric(fresh),
-        detectable_drop=margin + detectable(found, old.items, tests),
+        detectable_drop=margin + detectable(found, flip_size(metric, *outcomes), tests),
         changed=len({key[:2] for key in _answers(before) ^ _answers(after)}),
         now_right=[item for item in was_right if is_right[item] > was_right[item]],
         now_wrong=[item for item in was_right if is_right[item] < was_right[item]],

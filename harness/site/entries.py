@@ -79,6 +79,10 @@ class TaskResults:
         return self.reference.chance or 0.5
 
     @property
+    def overlap(self) -> int:
+        return self.reference.data.overlap.get("items", 0) if self.reference.data else 0
+
+    @property
     def metrics(self) -> tuple[str, str]:
         """The primary metric, and the one for methods that can't give it."""
         task = self.reference.task

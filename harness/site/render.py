@@ -29,8 +29,10 @@ _GENERATOR = b'<meta name="generator" content="harness'
 _HERE = Path(__file__).parent
 
 
-def check_target(out: Path) -> None:
-    """Refuse to replace pages that someone else wrote."""
+def check_target(out: Path, with_texts: bool = False) -> None:
+    """Refuse to replace pages that someone else wrote, and to put data set text into a published site."""
+    if with_texts and any(out.glob("results/*/*/predictions.jsonl.gz")):
+        raise InputError(f"{out} is a published site, which holds no data set text; choose another output folder")
     index, pages = out / "index.html", out / PAGES
     if index.exists() and _GENERATOR not in index.read_bytes():
         raise InputError(f"{index} was not written by harness, and would be replaced; choose another output folder")
@@ -43,7 +45,7 @@ def render(results: Sequence[Path], out: Path, beside: Path | None = None, texts
 
     The same results always give the same bytes. If a result can't be read, nothing is changed.
     """
-    check_target(out)
+    check_target(out, with_texts=texts is not None)
     rows = load_rows(results, beside)
     with tempfile.TemporaryDirectory() as temporary:
         draft = Path(temporary)

@@ -65,9 +65,9 @@ class SubmissionView:
         latest = self.row.latest
         alike = [entry.result for entry in self.entries if entry.result.limit == latest.limit]
         tasks = [result.task.reference for result in alike]
-        own = {str(task).rpartition("/")[2] for task in self.info.spec.get("tasks", [])}
+        own = len(alike) == len(self.info.spec.get("tasks", [])) and all(self.info.lists(r.task) for r in alike)
         words = ["harness", "run", "--submission", self.info.reference]
-        words += [] if own == set(tasks) else [word for task in tasks for word in ("--task", task)]
+        words += [] if own else [word for task in tasks for word in ("--task", task)]
         return shlex.join(words + (["--limit", str(latest.limit)] if latest.limit else []))
 
     def yaml(self) -> str:

@@ -55,7 +55,9 @@ class FileSpec(Spec):
         try:
             spec = cls.model_validate(document)
         except ValidationError as error:
-            raise InputError("\n".join(dict.fromkeys(_explain(document, e) for e in error.errors()))) from None
+            # A list whose only entry is wrong is also reported as too short.
+            faults = [fault for fault in error.errors() if not (fault["type"] == "too_short" and fault["input"])]
+            raise InputError("\n".join(dict.fromkeys(_explain(document, fault) for fault in faults))) from None
         spec._document = document
         return spec
 

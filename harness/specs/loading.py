@@ -18,7 +18,10 @@ def load_task(reference: str) -> Task:
 
 
 def load_submission(reference: str) -> Submission:
-    return Submission.parse(_named(_extended(find("submissions", reference), ())))
+    document = _extended(find("submissions", reference), ())
+    if {"kind", "data"} <= document.keys():
+        raise InputError(f"{document.place}: this is a task; give it with --task, beside a submission")
+    return Submission.parse(_named(document))
 
 
 def load_either(reference: str) -> Task | Submission:
@@ -70,7 +73,9 @@ def _check_fit(submission: Submission, task: Task) -> None:
     no_dev = f"task {task.name} has no dev split to choose on; add one, or"
     if len(method.variants) > 1:
         key = next(iter(method.variants[0]))
-        raise submission.fault(["method"], f"{len(method.variants)} candidates differ in {key}, but {no_dev} name one")
+        raise submission.fault(
+            ["method"], f"{len(method.variants)} candidates differ in {key}, but {no_dev} keep one under `{key}s`"
+        )
     if submission.checkpoint_count > 1:
         key = "training" if submission.training else "model"
         raise submission.fault([key, "checkpoints"], f"every checkpoint is a candidate, but {no_dev} keep to one")

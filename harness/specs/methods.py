@@ -1,5 +1,6 @@
 """The `method` block of a submission."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -85,6 +86,8 @@ class Prompted(BaseMethod):
         used = template(self.template_for(kind)).variables
         for name in sorted(used - roles):
             raise KeyFault(["template", kind], f'a {kind} item has no "{name}"; {suggest(name, sorted(roles))}')
+        for name in sorted(roles.intersection(re.findall(r"(?<!\{)\{\s*(\w+)\s*\}", self.template_for(kind)))):
+            raise KeyFault(["template", kind], f"single braces stay as they are; write {{{{ {name} }}}}")
         if not used:
             raise KeyFault(["template", kind], f"it never shows the item; add {{{{ {TEXT_ROLES[kind][-1]} }}}}")
 

@@ -70,7 +70,7 @@ class Prices(Spec):
     """US dollars for a million tokens."""
 
     input: Annotated[float, Field(ge=0)]
-    output: Annotated[float, Field(ge=0)] = 0
+    output: Annotated[float, Field(ge=0)] | None = None
 
 
 class Api(Spec):
@@ -98,6 +98,8 @@ class Api(Spec):
 def _with_backend(value: Any) -> Any:
     value = shorthand("name")(value)
     if isinstance(value, dict):
+        if "base_url" in value and "backend" not in value:
+            raise KeyFault(["base_url"], "this is for a model behind an API; add `backend: openai`")
         value.setdefault("backend", "transformers")
     return value
 

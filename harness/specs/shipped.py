@@ -29,5 +29,5 @@ def find(shelf: Shelf, reference: str) -> Path:
         return path
     if is_yaml(reference) and Path(reference).stem not in names:
         raise InputError(f"there is no file {path}; check the path")
-    fix = suggest(Path(reference).stem, names)
+    fix = f'use "{reference}.yaml"' if Path(f"{path}.yaml").is_file() else suggest(Path(reference).stem, names)
     raise InputError(f"{quote(reference)} is neither a file nor one of the shipped {shelf}; {fix}")

@@ -90,6 +90,7 @@ class TableSource(FileSource):
     dataset: HubDataset | None = None
     generator: Generator | None = None
     format: TableFormat | None = None
+    sheet: Text | None = None
     records: Text | None = None
     columns: tuple[Text, ...] = ()
     quoting: bool = True

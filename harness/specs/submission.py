@@ -1,15 +1,20 @@
 """A submission file: a model, an optional recipe, and one method."""
 
+from functools import reduce
+from operator import getitem
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from harness.errors import InputError
-from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Portable, distinct
+from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Portable, Spec, distinct
 from harness.specs.methods import Method
 from harness.specs.models import Api, Model, Weights
 from harness.specs.shipped import find, shipped
 from harness.specs.training import CausalLM
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+_LOCAL_ONLY = ("sentences", "top_p", "max_new_tokens")
 
 
 def _task_reference(value: Any) -> Any:
@@ -28,7 +33,7 @@ class Submission(FileSpec):
     model: Model
     training: OneOrMore[CausalLM] = ()
     method: Method
-    seeds: Annotated[OneOrMore[Annotated[int, Field(ge=0, lt=2**32)]], AfterValidator(distinct)] = (0,)
+    seeds: Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(distinct)] = (0,)
     tasks: Annotated[
         OneOrMore[Annotated[str, BeforeValidator(_task_reference), Portable]], AfterValidator(distinct)
     ] = ()
@@ -50,6 +55,26 @@ class Submission(FileSpec):
         if self.overall_best and self.method.imagination and self.checkpoint_count > 1:
             raise KeyFault(["overall_best"], "each task imagines with its own checkpoint; set this to false")
         return self
+
+    @model_validator(mode="after")
+    def _chat_model_fits(self) -> Self:
+        if chat := self._chat():
+            model, model_path, settings, path = chat
+            if model.prices and model.prices.output is None:
+                raise KeyFault([*model_path, "prices"], "a chat model's replies are paid for too; add `output`")
+            for key in sorted(settings.model_fields_set.intersection(_LOCAL_ONLY)):
+                fix = "remove it, and use `top_p` and `max_completion_tokens` under that `model`"
+                raise KeyFault([*path, key], f"this has no effect on an API model; {fix}")
+        return self
+
+    def _chat(self) -> tuple[Api, list[str], Spec, list[str]] | None:
+        """The API model that writes, and the block that says how a local one would; each with its keys."""
+        imagination = self.method.imagination
+        if imagination and isinstance(imagination.model, Api):
+            return imagination.model, ["method", "imagination", "model"], imagination, ["method", "imagination"]
+        if self.method.name == "answer" and isinstance(self.model, Api):
+            return self.model, ["model"], self.method, ["method"]
+        return None
 
     @property
     def checkpoint_count(self) -> int:
@@ -78,6 +103,9 @@ class Submission(FileSpec):
     def resolved(self) -> dict[str, Any]:
         """Every setting, inherited and default ones included, as a submission file that gives the same run."""
         dump = self.model_dump(mode="json", exclude_none=True, context={"folder": self.file.absolute().parent})
+        if chat := self._chat():
+            for key in _LOCAL_ONLY:
+                reduce(getitem, chat[3], dump).pop(key, None)
         pruned: dict[str, Any] = _without_blanks(dump)
         return pruned
 

@@ -1,0 +1,90 @@
+"""A run's plan, and what came of it, in the terminal."""
+
+from harness.cli.output import complain, remark, say, show_table
+from harness.results.format import Result
+from harness.runs.plan import Plan
+from harness.runs.run import Report
+
+
+def announce(plan: Plan) -> None:
+    remark(f"jobs: {len(plan.steps)}, of which cached: {sum(step.cached for step in plan.steps)}")
+
+
+def show_plan(name: str, plan: Plan) -> None:
+    say(f"Plan for {name}", "bold")
+    show_table(
+        ["Job", "Items", "Tokens", "Requests", "Cost"],
+        (
+            [
+                step.title,
+                "" if step.items is None else f"{step.items:,}",
+                "cached" if step.cached else f"{step.estimate.tokens:,}" if step.estimate else "not known yet",
+                f"{step.estimate.requests:,}" if step.estimate and step.estimate.requests else "",
+                f"${step.estimate.cost:.4f}" if step.estimate and step.estimate.cost is not None else "",
+            ]
+            for step in plan.steps
+        ),
+        numeric=["Items", "Tokens", "Requests", "Cost"],
+    )
+    estimates = [step.estimate for step in plan.steps if step.estimate]
+    totals = [f"about {sum(estimate.tokens for estimate in estimates):,} tokens"]
+    if requests := sum(estimate.requests for estimate in estimates):
+        priced = all(estimate.cost is not None for estimate in estimates if estimate.requests)
+        cost = sum(estimate.cost or 0 for estimate in estimates)
+        totals += [f"{requests:,} requests", f"about ${cost:.4f}" if priced else "cost unknown without `prices`"]
+    say(f"To do: {sum(not step.cached for step in plan.steps)} of {len(plan.steps)} jobs, {', '.join(totals)}")
+    say(f"Downloads: {', '.join(plan.downloads) or 'none'}")
+    if plan.unplanned:
+        say(f"Not counted until `harness fetch` has their data: {', '.join(plan.unplanned)}")
+
+
+def show_report(title: str, tasks: list[str], report: Report) -> None:
+    results = [report.results[task] for task in tasks]
+    say(f"\n{title}", "bold")
+    _show_results(results)
+    for result in results:
+        if notes := _notes(result):
+            say(f"{result.task.name}: {'; '.join(notes)}")
+    if any(result.one_sample for result in results):
+        say("One seed: the intervals are about this checkpoint or sample. For more, set `seeds: [0, 1, 2]`.")
+    for folder in dict.fromkeys(report.checkpoints):
+        say(f"Chosen checkpoint: {folder}")
+    if best := list(report.overall_best.values()):
+        scores = ", ".join(f"{result.task.name} {result.metrics[result.leading].value or 0:.3f}" for result in best)
+        say(f"Overall best on dev (unranked), {best[0].selection}: {scores}")
+    for message in dict.fromkeys(map(str, report.errors)):
+        complain(message)
+
+
+def _show_results(results: list[Result]) -> None:
+    def row(result: Result) -> list[str]:
+        if result.status != "complete":
+            return [result.task.name, "", "", result.status]
+        score = result.metrics[result.leading]
+        shallow = result.baselines.get("shallow", {}).get(result.leading)
+        return [
+            result.task.name,
+            f"{result.n:,}",
+            result.leading,
+            "undefined" if score.value is None else f"{score.value:.3f}",
+            "" if score.value is None else f"{score.low:.3f} to {score.high:.3f}",
+            f"{result.chance:.3f}",
+            f"{shallow.value:.3f}" if shallow and shallow.value is not None else "",
+        ]
+
+    header = ["Task", "Items", "Metric", "Score", "95% interval", "Chance", "Shallow"]
+    show_table(header, map(row, results), numeric=["Items", "Score", "Chance", "Shallow"])
+
+
+def _notes(result: Result) -> list[str]:
+    if result.status != "complete":
+        return []
+    low = result.metrics[result.leading].low
+    notes = ["not above chance"] if low is not None and low <= (result.chance or 0) else []
+    notes += [f"chosen on dev: {result.selection}"] if len(result.candidates) > 1 else []
+    notes += [f"{count:,} {name.replace('_', ' ')}" for name, count in result.counts if count]
+    if result.counts.unanswered > result.n * len(result.seeds) / 2:
+        notes.append("read the replies on the items page, and allow more tokens if they are cut off")
+    if result.data and (seen := result.data.overlap.get("items")):
+        notes.append(f"{seen:,} test items are also in dev or train")
+    return notes + ([f"unranked, since it ran with --limit {result.limit}"] if result.limit else [])

@@ -1,0 +1,54 @@
+"""What a cell's text means where a name, a truth value or a number is needed."""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+_TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
+
+
+def fold(name: object) -> str:
+    """Column names and labels match whatever their letter case and surrounding spaces."""
+    return str(name).strip().casefold()
+
+
+def label_key(text: str) -> str:
+    """Spreadsheets and data frames write the label 1 as 1.0."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(text))
+
+
+def truth(text: str) -> bool | None:
+    return _TRUTH.get(label_key(text))
+
+
+def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[[str, object], bool]:
+    def method(cell: str, other: object) -> bool:
+        if isinstance(other, bool):
+            return compare(truth(cell), other)
+        if not isinstance(other, int | float):
+            return compare(str(cell), str(other) if isinstance(other, str) else other)
+        try:
+            return compare(float(cell), other)
+        except ValueError:
+            if compare in (operator.eq, operator.ne) and not re.fullmatch(r"\s*-?[\d.]+,[\d,.]+\s*", cell):
+                return compare(str(cell), other)
+            raise ValueError(f'"{cell}" is compared with a number, but is not written like 1234.5') from None
+
+    return method
+
+
+class Cell(str):
+    """Text, as a template sees it. A CSV file has no types, so `year == 2019` reads the cell as a number."""
+
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __hash__ = str.__hash__
+
+
+class Flag(Cell):
+    """Text, as a filter sees it: `not skip` holds where the cell says no."""
+
+    def __bool__(self) -> bool:
+        return bool(self.strip()) and truth(self) is not False
