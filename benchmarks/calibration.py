@@ -150,7 +150,7 @@ def gate_power(task: str, metric: str, runs: int, tests: int = 4) -> tuple[float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=1000)
     runs = parser.parse_args().runs
     for task in SHAPES:
         for metric in ("auc", "accuracy"):
