@@ -1,4 +1,4 @@
-"""The cache of finished jobs, each in a folder named by the hash of all that can change its output."""
+"""The cache of finished jobs and baselines, each named by the hash of all that can change its output."""
 
 import platform
 from collections.abc import Callable
@@ -6,12 +6,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from harness import __version__
+from harness.data.dataset import Dataset
 from harness.files import cache_root, write_atomic
-from harness.results.format import Training
+from harness.hashing import digest
+from harness.results.format import Prediction, Training
+from harness.scoring import baselines
 from harness.types import Answer
+
+_PREDICTIONS = TypeAdapter(list[Prediction])
 
 
 class Output(BaseModel):
@@ -55,3 +60,14 @@ def build_once(key: str, build: Callable[[Path], Output]) -> Output:
             output = build(folder)
             write_atomic(folder / "output.json", output.model_dump_json(exclude_defaults=True))
     return output
+
+
+def cached_baselines(dataset: Dataset) -> list[Prediction]:
+    solved = [[example.item.texts, example.item.choices, example.label] for example in dataset.solved]
+    file = cache_root() / "baselines" / f"{digest(baselines.VERSION, dataset.fingerprint, solved)}.json"
+    try:
+        return _PREDICTIONS.validate_json(file.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        rows = baselines.baseline_predictions(dataset)
+        write_atomic(file, _PREDICTIONS.dump_json(rows))
+        return rows

@@ -20,7 +20,8 @@ from harness.results.store import (
     result_folders,
     write_record,
 )
-from harness.runs.records import cached_baselines, data_info, task_info
+from harness.runs.cache import cached_baselines
+from harness.runs.records import data_info, task_info
 from harness.scoring import selection
 from harness.scoring.baselines import chance
 from harness.scoring.summary import grouped, summarise

@@ -5,17 +5,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
 from harness.data.dataset import Dataset
-from harness.files import cache_root, write_atomic
-from harness.hashing import digest
 from harness.methods.imagination import lacks_elaboration
 from harness.models.source import LocalModel
 from harness.results import format as stored
-from harness.results.format import Prediction, Result
+from harness.results.format import Result
 from harness.results.store import Record
-from harness.runs.cache import versions
+from harness.runs.cache import cached_baselines, versions
 from harness.runs.entrant import Entrant
 from harness.runs.flow import Evaluation
 from harness.scoring import baselines
@@ -23,8 +19,6 @@ from harness.scoring.summary import summarise
 from harness.specs.shipped import Shelf, shipped
 from harness.specs.submission import Submission
 from harness.specs.task import Task
-
-_PREDICTIONS = TypeAdapter(list[Prediction])
 
 
 def _reference(shelf: Shelf, spec: Task | Submission) -> str:
@@ -131,14 +125,3 @@ def _versions(reports: list[dict[str, str]]) -> dict[str, str]:
     """Cached jobs may have run under other versions than this run's; all are listed."""
     names = sorted({name for report in reports for name in report})
     return {name: ", ".join(dict.fromkeys(report[name] for report in reports if name in report)) for name in names}
-
-
-def cached_baselines(dataset: Dataset) -> list[Prediction]:
-    solved = [[example.item.texts, example.item.choices, example.label] for example in dataset.solved]
-    file = cache_root() / "baselines" / f"{digest(baselines.VERSION, dataset.fingerprint, solved)}.json"
-    try:
-        return _PREDICTIONS.validate_json(file.read_bytes())
-    except (FileNotFoundError, ValidationError):
-        rows = baselines.baseline_predictions(dataset)
-        write_atomic(file, _PREDICTIONS.dump_json(rows))
-        return rows
