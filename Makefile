@@ -1,6 +1,7 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+TASKS ?= tasks/*.yaml
 READY := .venv/installed
 READY_TO_DEVELOP := .venv/installed-dev
 
@@ -38,7 +39,7 @@ regression: $(READY)
 
 # Checks every task, submission and published result against the real data, and that the pages are current.
 validate: $(READY)
-	$(BIN)/harness fetch
+	$(BIN)/harness fetch $(TASKS)
 	$(BIN)/harness validate tasks/*.yaml submissions/*.yaml
 	$(BIN)/harness publish --check leaderboard/results/*/
 	$(BIN)/harness leaderboard --out build/leaderboard

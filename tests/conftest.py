@@ -54,6 +54,16 @@ def tiny(tmp_path_factory):
     return toys.save_model(tmp_path_factory.mktemp("tiny"))
 
 
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return toys.save_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture
+def reviews(isolated):
+    return toys.write_reviews()
+
+
 @pytest.fixture
 def claims(isolated):
     return toys.write_claims()

@@ -151,7 +151,10 @@ def test_a_real_nli_model_reads_premise_and_hypothesis_in_order():
 )
 def test_reading_a_reply(kind, reply, expected):
     item = Item("a", "a", {}, ("An apple", "A pear"))
-    assert parse(reply, Exam("toy", kind, [item], ("good", "not good")), item) == expected
+    assert (
+        parse(reply, Exam("toy", kind, [item], ("good", "not good")), item, {w: w for w in ("good", "not good")})
+        == expected
+    )
 
 
 def test_a_local_instruction_tuned_model_answers():

@@ -10,8 +10,9 @@ from harness.errors import InputError
 from harness.models.engine import unwatched
 from harness.models.tokenizer import load_tokenizer
 from harness.specs.training import CausalLM
-from harness.training import causal_lm
+from harness.training import loop
 from harness.training.blocks import make_blocks
+from harness.training.causal_lm import NextToken
 from tests.toys import ANIMALS, local_model, save_model, write
 
 
@@ -29,7 +30,7 @@ def train(model, recipe, folder, seed=0, watch=unwatched, device="cpu"):
     tokenizer = load_tokenizer(local_model(model))
     blocks = make_blocks(recipe, tokenizer, seed)
     Path(folder).mkdir(exist_ok=True)
-    return causal_lm.train(recipe, model, tokenizer, blocks, seed, Path(folder), torch.device(device), watch), blocks
+    return loop.train(recipe, local_model(model), blocks, (), seed, Path(folder), torch.device(device), watch), blocks
 
 
 def test_whole_documents_are_held_out_and_no_token_is_lost_or_padding(tiny):
@@ -55,7 +56,8 @@ def test_training_gives_the_weights_and_losses_of_a_plain_loop(tmp_path):
     log, blocks = train(start, recipe, "trained")
     model = transformers.AutoModelForCausalLM.from_pretrained(start)
     groups = [{"params": [p], "weight_decay": 0.1 * (p.dim() > 1)} for p in model.parameters()]
-    optimizer, batches = torch.optim.AdamW(groups), list(causal_lm._batches(recipe, blocks, 0))
+    optimizer = torch.optim.AdamW(groups)
+    batches = [[blocks.train[index] for index in batch] for batch in NextToken(blocks).batches(2, 0, 0)]
 
     def loss(of, parts):
         ids = [torch.tensor(block[None]).long() for block in parts]
@@ -82,7 +84,7 @@ def test_an_interrupted_training_goes_on_to_the_weights_of_an_unbroken_one(tiny)
     @contextmanager
     def watch(total, unit):
         def advance(amount):
-            if len(totals) == 1 and Path("broken/resume.pt").exists():
+            if len(totals) == 1 and Path("broken/state.pt").exists():
                 raise KeyboardInterrupt
 
         totals.append(total)

@@ -85,6 +85,44 @@ def save_model(folder, seed=0, head="GPT2LMHeadModel", **settings):
     return folder
 
 
+def save_bert(folder, seed=0, head="BertForPreTraining", **settings):
+    """A small random BERT whose vocabulary is that of the toy tasks."""
+    import torch
+    import transformers
+
+    words = "[PAD] [UNK] [CLS] [SEP] [MASK] . , the a is in see run rest so good bad sleeps barn indoors flying"
+    vocabulary = write(f"{folder}/vocab.txt", "\n".join([*words.split(), *ANIMALS]))
+    tokenizer = transformers.BertTokenizerFast(vocabulary, model_max_length=32)
+    torch.manual_seed(seed)
+    small = {"num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48}
+    small |= {"vocab_size": len(tokenizer), "max_position_embeddings": 32, "initializer_range": 0.2}
+    model = getattr(transformers, head)(transformers.BertConfig(**small | settings))
+    if hasattr(model, "cls"):
+        torch.nn.init.normal_(model.cls.predictions.bias)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def review_rows(animals):
+    return [
+        [f"the {animal} is {'so ' * length}{mood} .", mood]
+        for animal in animals
+        for length in range(3)
+        for mood in ("good", "bad")
+    ]
+
+
+def write_reviews():
+    """A task that a small model can learn. One test review is longer than the toy BERT's window."""
+    parts = {"train": ANIMALS[:8], "dev": ANIMALS[8:10], "test": ANIMALS[10:]}
+    for name, animals in parts.items():
+        long = [["the cat is good , " * 20 + "good", "good"]] * (name != "dev")
+        write_csv(f"{name}.csv", [["text", "label"], *review_rows(animals), *long])
+    task = {"kind": "classification", "fields": {"text": "text", "label": "label"}, "labels": ["good", "bad"]}
+    return write("reviews.yaml", yaml.safe_dump(task | {"data": {name: f"{name}.csv" for name in parts}}))
+
+
 def local_model(name):
     from harness.models.source import resolve
     from harness.specs.models import Weights

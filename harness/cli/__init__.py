@@ -1,5 +1,6 @@
 """The `harness` command. Each command imports what it needs when it runs, so that help and checks start quickly."""
 
+import gc
 import io
 import os
 import sys
@@ -8,7 +9,7 @@ from typing import Any
 import click
 
 from harness import __version__
-from harness.cli import files, results, run
+from harness.cli import cothought, files, results, run
 from harness.cli.output import complain
 from harness.errors import HarnessError
 
@@ -38,6 +39,7 @@ def main() -> None:
     Try `harness run --submission quickstart`. Exit status: 0 done, 1 a failed run or a regression, 2 bad input.
     """
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then spends less time on page faults
+    gc.set_threshold(50_000)  # items and predictions are many small objects, and none of them is garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a log's encoding may lack a title's characters
 
@@ -50,5 +52,7 @@ for command in (
     results.compare,
     results.leaderboard,
     results.publish,
+    results.export,
+    cothought.cothought,
 ):
     main.add_command(command)

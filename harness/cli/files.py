@@ -12,12 +12,12 @@ from harness.errors import InputError
 def validate(ctx: click.Context, references: tuple[str, ...]) -> None:
     """Check tasks and submissions, local data included, without loading a model."""
     from harness.runs.checks import check
-    from harness.specs.loading import load_either
+    from harness.specs.loading import load_any
 
     status = 0
     for reference in references:
         try:
-            findings = list(check(load_either(reference)))
+            findings = list(check(load_any(reference)))
         except InputError as error:
             complain(str(error))
             status = error.exit_code
@@ -31,10 +31,10 @@ def validate(ctx: click.Context, references: tuple[str, ...]) -> None:
 def fetch(references: tuple[str, ...]) -> None:
     """Download and verify the data of tasks and submissions; by default, of all shipped tasks."""
     from harness.runs.checks import check
-    from harness.specs.loading import load_either
+    from harness.specs.loading import load_any
     from harness.specs.shipped import shipped
 
-    for spec in [load_either(reference) for reference in references or shipped("tasks")]:
+    for spec in [load_any(reference) for reference in references or shipped("tasks")]:
         for finding in check(spec, download=True, progress=progress):
             say(finding)
 

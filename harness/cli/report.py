@@ -1,6 +1,9 @@
 """A run's plan, and what came of it, in the terminal."""
 
+from collections.abc import Sequence
+
 from harness.cli.output import complain, remark, say, show_table
+from harness.models.requests import Estimate
 from harness.results.format import Result
 from harness.runs.plan import Plan
 from harness.runs.run import Report
@@ -8,6 +11,15 @@ from harness.runs.run import Report
 
 def announce(plan: Plan) -> None:
     remark(f"jobs: {len(plan.steps)}, of which cached: {sum(step.cached for step in plan.steps)}")
+
+
+def totals(estimates: Sequence[Estimate]) -> str:
+    parts = [f"about {sum(estimate.tokens for estimate in estimates):,} tokens"]
+    if requests := sum(estimate.requests for estimate in estimates):
+        priced = all(estimate.cost is not None for estimate in estimates if estimate.requests)
+        cost = sum(estimate.cost or 0 for estimate in estimates)
+        parts += [f"{requests:,} requests", f"about ${cost:.4f}" if priced else "cost unknown without `prices`"]
+    return ", ".join(parts)
 
 
 def show_plan(name: str, plan: Plan) -> None:
@@ -26,13 +38,8 @@ def show_plan(name: str, plan: Plan) -> None:
         ),
         numeric=["Items", "Tokens", "Requests", "Cost"],
     )
-    estimates = [step.estimate for step in plan.steps if step.estimate]
-    totals = [f"about {sum(estimate.tokens for estimate in estimates):,} tokens"]
-    if requests := sum(estimate.requests for estimate in estimates):
-        priced = all(estimate.cost is not None for estimate in estimates if estimate.requests)
-        cost = sum(estimate.cost or 0 for estimate in estimates)
-        totals += [f"{requests:,} requests", f"about ${cost:.4f}" if priced else "cost unknown without `prices`"]
-    say(f"To do: {sum(not step.cached for step in plan.steps)} of {len(plan.steps)} jobs, {', '.join(totals)}")
+    work = totals([step.estimate for step in plan.steps if step.estimate])
+    say(f"To do: {sum(not step.cached for step in plan.steps)} of {len(plan.steps)} jobs, {work}")
     say(f"Downloads: {', '.join(plan.downloads) or 'none'}")
     if plan.unplanned:
         say(f"Not counted until `harness fetch` has their data: {', '.join(plan.unplanned)}")
@@ -49,6 +56,8 @@ def show_report(title: str, tasks: list[str], report: Report) -> None:
         say("One seed: the intervals are about this checkpoint or sample. For more, set `seeds: [0, 1, 2]`.")
     for folder in dict.fromkeys(report.checkpoints):
         say(f"Chosen checkpoint: {folder}")
+    if report.checkpoints:
+        say("Checkpoints lie in the cache; `harness export RESULT DIR` keeps one.")
     if best := list(report.overall_best.values()):
         scores = ", ".join(f"{result.task.name} {result.metrics[result.leading].value or 0:.3f}" for result in best)
         say(f"Overall best on dev (unranked), {best[0].selection}: {scores}")
@@ -82,6 +91,8 @@ def _notes(result: Result) -> list[str]:
     low = result.metrics[result.leading].low
     notes = ["not above chance"] if low is not None and low <= (result.chance or 0) else []
     notes += [f"chosen on dev: {result.selection}"] if len(result.candidates) > 1 else []
+    if run := next((run for run in result.training if run.truncated), None):
+        notes.append(f"{run.truncated:,} training items truncated")
     notes += [f"{count:,} {name.replace('_', ' ')}" for name, count in result.counts if count]
     if result.counts.unanswered > result.n * len(result.seeds) / 2:
         notes.append("read the replies on the items page, and allow more tokens if they are cut off")

@@ -1,4 +1,4 @@
-"""Commands on stored results: `compare`, `leaderboard` and `publish`."""
+"""Commands on stored results: `compare`, `leaderboard`, `publish` and `export`."""
 
 from pathlib import Path
 
@@ -99,3 +99,18 @@ def publish(folders: tuple[Path, ...], tasks: tuple[str, ...], site: Path, check
         note = ", in place of a result of another model, recipe, method or items" if target in replaced else ""
         say(f"published {site / 'results' / target}{note}")
     say(f"Page: {render([site / 'results'], site)}")
+
+
+@click.command()
+@click.argument("result", type=_FOLDER)
+@click.argument("target", metavar="DIR", type=_FOLDER)
+@click.option("--seed", type=int, help="Which seed's checkpoint.  [default: the lowest]")
+def export(result: Path, target: Path, seed: int | None) -> None:
+    """Write the checkpoint that RESULT chose as a model or adapter folder, with a model card.
+
+    RESULT is one task's folder, as runs/mbert-adapter/sick-nl is.
+    """
+    from harness.runs import export as exporting
+
+    exporting.export(result, target, seed)
+    say(f"Exported to {target}; {target / 'README.md'} says how to load it.")

@@ -1,23 +1,11 @@
 """`harness run`."""
 
-import re
 from pathlib import Path
 
 import click
 
+from harness.cli import options as shared
 from harness.cli.output import progress, say
-
-
-def _device(ctx: click.Context, param: click.Parameter, value: str) -> str:
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", value.lower()):
-        raise click.BadParameter("use auto, cpu, mps, cuda or cuda:N")
-    return value.lower()
-
-
-def _dollars(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not value >= 0:
-        raise click.BadParameter("give an amount of 0 or more")
-    return value
 
 
 @click.command()
@@ -35,14 +23,10 @@ def _dollars(ctx: click.Context, param: click.Parameter, value: float | None) ->
 @click.option(
     "--limit", type=click.IntRange(min=1), metavar="N", help="Try N dev and N test items; the result is unranked."
 )
-@click.option("--device", default="auto", show_default=True, callback=_device, help="cpu, mps, cuda or cuda:N.")
+@shared.device
 @click.option("--dry-run", is_flag=True, help="Print the plan, and run nothing.")
-@click.option(
-    "--max-cost", type=float, metavar="DOLLARS", callback=_dollars, help="Stop before API requests cost more."
-)
-@click.option(
-    "--allow-host", "hosts", metavar="HOST", multiple=True, help="Let text and OPENAI_API_KEY go to this host."
-)
+@shared.max_cost
+@shared.allow_host
 @click.pass_context
 def run(
     ctx: click.Context,

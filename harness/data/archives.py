@@ -29,6 +29,11 @@ def suffix(name: str) -> str:
     return (path.with_suffix("") if path.suffix in _COMPRESSIONS else path).suffix
 
 
+def is_hidden(name: str) -> bool:
+    """What operating systems and editors leave in folders and archives."""
+    return any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
+
+
 def members(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, bytes]]:
     """The name and bytes of each wanted file in a folder, a zip file or a tar file."""
     try:

@@ -39,14 +39,14 @@ def content_hash(corpus: Corpus) -> str:
         content = digest([(name, hashlib.sha256(data).hexdigest()) for name, _, data in _files(corpus, path)])
     else:
         content = digest(file_sha256(path) if path else corpus.sha256, archives.suffix(corpus.filename))
-    return digest(content, corpus.format, corpus.member, sorted(corpus.speakers))
+    return digest(content, corpus.format, corpus.member, sorted(corpus.speakers), *filter(None, [corpus.without]))
 
 
 def _files(corpus: Corpus, path: Path) -> Iterable[tuple[str, str, bytes]]:
     """The name, the place for messages, and the bytes of each file of the corpus."""
 
     def wanted(name: str) -> bool:
-        if any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts):
+        if archives.is_hidden(name) or fnmatch.fnmatchcase(name, corpus.without or ""):
             return False
         if corpus.member:
             return fnmatch.fnmatchcase(name, corpus.member)

@@ -20,6 +20,8 @@ class Dataset:
     splits: dict[SplitName, list[Example]]
     solved: Sequence[Example]
     """What shots and baselines may learn from: the train split, or else the whole dev split."""
+    whole_dev: Sequence[Example]
+    """The dev split without any limit, so that a trial run trains just as the full one does."""
     filtered: int
     not_sampled: int
     limit: int | None
@@ -69,7 +71,8 @@ def load_dataset(task: Task, limit: int | None = None, progress: Progress = no_p
     solved = splits.get("train") or splits.get("dev", [])
     limited = {name: _first(split, limit) for name, split in splits.items() if limit and name != "train"}
     is_cut = any(len(split) < len(splits[name]) for name, split in limited.items())
-    return Dataset(task, splits | limited, solved, pools.filtered, not_sampled, limit if is_cut else None)
+    whole_dev = splits.get("dev", [])
+    return Dataset(task, splits | limited, solved, whole_dev, pools.filtered, not_sampled, limit if is_cut else None)
 
 
 def check_local_files(task: Task) -> None:
@@ -84,11 +87,12 @@ def check_local_files(task: Task) -> None:
 
 def missing_downloads(task: Task) -> list[str]:
     """The pinned files of a task that are not on this machine."""
-    return [
+    names = [
         source.dataset.name if source.dataset else source.filename
         for source in task.sources
         if source.is_remote and not (hub_cache(source.dataset).exists() if source.dataset else locate(source))
     ]
+    return list(dict.fromkeys(names))
 
 
 def _first(examples: list[Example], limit: int) -> list[Example]:

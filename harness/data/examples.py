@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from harness.data.cells import Cell, Flag, fold, truth
+from harness.data.cells import Cell, Flag, fold, label_key, truth
 from harness.data.labels import Written, read_labels
 from harness.data.tables import read_table
 from harness.errors import InputError, quote, suggest
@@ -111,9 +111,10 @@ class _Row:
 def read_pools(task: Task, progress: Progress) -> Pools:
     drafts: list[tuple[Pool, Item, dict[str, str], Written]] = []
     filtered = 0
+    is_taken: dict[str, bool] = {}  # for each row of a source with `where`, whether any pool takes it
     for pool, sources in task.data.items():
         places: dict[str, str] = {}
-        rows = (row for source in sources for row in _rows(task, source, progress))
+        rows = (row for source in sources for row in _rows(task, source, is_taken, progress))
         for number, row in enumerate(rows, 1):
             if task.filter and not _passes(row, task.filter):
                 filtered += 1
@@ -129,20 +130,25 @@ def read_pools(task: Task, progress: Progress) -> Pools:
             label = Written(row.place, row.required("label", task.fields["label"][0]), item.choices)
             drafts.append((pool, item, slices, label))
         if not places:
-            raise task.fault(["data", pool], "it gives no items; check the file and the `filter`")
+            raise task.fault(["data", pool], "it gives no items; check the file, `where` and `filter`")
     lone_group = "group" not in task.fields and len({item.group for _, item, _, _ in drafts}) == 1
     examples: dict[Pool, list[Example]] = {pool: [] for pool in task.data}
     for (pool, item, slices, _), value in zip(drafts, read_labels(task, [draft[3] for draft in drafts]), strict=True):
         if lone_group:  # one instruction before every item does not make them one group
             item = Item(item.id, digest(item.texts, sorted(item.choices))[:12], item.texts, item.choices)
         examples[pool].append(Example(item, value, slices))
-    return Pools(examples, filtered)
+    return Pools(examples, filtered + sum(not taken for taken in is_taken.values()))
 
 
-def _rows(task: Task, source: TableSource, progress: Progress) -> Iterator[_Row]:
+def _rows(task: Task, source: TableSource, is_taken: dict[str, bool], progress: Progress) -> Iterator[_Row]:
     table = read_table(source, _needed_columns(task, source), progress)
     for place, cells in table.rows:
         row = _Row(place, cells | source.constants, table.document)
+        if source.where:
+            matches = all(label_key(row.text(column)) == label_key(value) for column, value in source.where.items())
+            is_taken[place] = matches or is_taken.get(place, False)
+            if not matches:
+                continue
         yield from row.expanded(task.expand) if task.expand else [row]
 
 
@@ -150,6 +156,7 @@ def _needed_columns(task: Task, source: TableSource) -> list[str]:
     sources = [
         *(s for sources in task.fields.values() for s in sources),
         *task.slices.values(),
+        *source.where,
         task.filter,
         task.expand,
     ]

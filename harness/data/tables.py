@@ -1,11 +1,13 @@
 """Rows from a task's sources. Cells keep the text that was written: nothing is guessed to be a number or missing."""
 
+import fnmatch
 import io
 import json
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, get_args
 
 from harness.data import archives
@@ -35,10 +37,14 @@ def read_table(source: TableSource, needed: Collection[str], progress: Progress)
     if source.dataset:
         return Table(_numbered(source.dataset.name, _hub_rows(source.dataset)))
     path = fetch(source, progress)
+    if source.format == "files":
+        return Table(_file_rows(path, source.member))
     filename = source.member or source.filename
     name = f"{path}/{source.member}" if source.member else str(path)
     if not source.member and (path.is_dir() or archives.is_archive(filename)):
-        raise InputError(f"{name}: this holds several files; name the one to read with `member`")
+        raise InputError(
+            f"{name}: this holds several files; name the one to read with `member`, or set `format: files`"
+        )
     format_ = source.format or _FORMATS.get(archives.suffix(filename))
     if not format_:
         raise InputError(
@@ -56,6 +62,26 @@ def read_table(source: TableSource, needed: Collection[str], progress: Progress)
     if format_ == "jsonl":
         return Table(json_lines(text, name))
     return Table(delimited_rows(text, name, format_ == "tsv", source, needed))
+
+
+def _file_rows(path: Path, pattern: str | None) -> list[Row]:
+    """A row for each text file in a folder or archive, in the order of their names."""
+
+    def wanted(name: str) -> bool:
+        matches = fnmatch.fnmatchcase(name, pattern) if pattern else name.lower().endswith(".txt")
+        return matches and not archives.is_hidden(name)
+
+    rows: list[Row] = []
+    size = 0
+    for name, data in archives.members(path, wanted):
+        if (size := size + len(data)) > archives.MAX_UNPACKED_BYTES:
+            raise InputError(f"{path}: its files can hold at most {archives.MAX_UNPACKED_BYTES:,} bytes; split it")
+        place, file = f"{path}/{name}", PurePosixPath(name)
+        text = re.sub(r"\r\n?", "\n", decode(data, place))
+        rows.append((place, {"text": text, "path": name, "folder": file.parent.name or path.name, "name": file.stem}))
+    if not rows:
+        raise InputError(f'{path}: no file in it matches "{pattern or "*.txt"}"; check `member`')
+    return sorted(rows, key=lambda row: row[0])
 
 
 def _parse_json(text: str, name: str, first_line_number: int = 1) -> Any:

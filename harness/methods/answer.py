@@ -17,10 +17,12 @@ _TRUTH: dict[str, Label] = {"yes": True, "true": True, "no": False, "false": Fal
 
 
 def prepare(method: Ask, exam: Exam, ruler: Ruler, seed: int) -> Prepared[list[str]]:
+    words = dict(zip(exam.labels, method.words_for(exam.labels), strict=True))
+
     def solution(example: Example) -> str:
         if exam.kind == "verification":
             return "Yes" if example.label else "No"
-        return letter(int(example.label)) if exam.kind == "choice" else str(example.label)
+        return letter(int(example.label)) if exam.kind == "choice" else words[str(example.label)]
 
     prompt = prompter(method, exam, seed, solution)
 
@@ -32,7 +34,7 @@ def prepare(method: Ask, exam: Exam, ruler: Ruler, seed: int) -> Prepared[list[s
     def read(replies: list[str]) -> list[list[Answer]]:
         return [
             [
-                Answer(parse(reply, exam, item), truncated=truncated, reply=reply)
+                Answer(parse(reply, exam, item, words), truncated=truncated, reply=reply)
                 for (item, _, truncated), reply in zip(fitted, replies, strict=True)
             ]
         ]
@@ -41,7 +43,7 @@ def prepare(method: Ask, exam: Exam, ruler: Ruler, seed: int) -> Prepared[list[s
     return Prepared(Generate(prompts, method.max_new_tokens, chat=True, seed=seed), read)
 
 
-def parse(reply: str, exam: Exam, item: Item) -> Label | None:
+def parse(reply: str, exam: Exam, item: Item, wordings: Mapping[str, str]) -> Label | None:
     """Only how the reply opens counts, after a lead-in such as "The answer is"."""
     reply = without_thoughts(reply).strip()
     opening = _LEAD_IN.sub("", reply).partition("\n")[0].strip()
@@ -50,7 +52,7 @@ def parse(reply: str, exam: Exam, item: Item) -> Label | None:
             return None
         return _opens_with(opening, _TRUTH)
     if exam.kind == "classification":
-        names: dict[str, Label] = {label: label for label in exam.labels}
+        names: dict[str, Label] = {words.rstrip(".") or words: label for label, words in wordings.items()}
         return _opens_with(reply, names) or _opens_with(opening, names)
     letters = {letter(index): index for index in range(len(item.choices))}
     lone = re.match(r"(?:(?i:option)\s+)?([A-Za-z]{1,2})\s*(?:$|[.):*,])(?!\w)", opening)

@@ -1,23 +1,30 @@
-"""A ready classifier, such as an NLI model. Its outputs are matched to the task's labels by name, never by position."""
+"""A model with a classification head. Its outputs are matched to the task's labels by name, never by position."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from harness.errors import InputError, suggest
-from harness.methods.base import Prepared, Texts, choose, fit
+from harness.methods.base import Prepared, choose
 from harness.models.requests import Classify, Floats, Ruler
 from harness.specs.methods import Classifier
-from harness.types import Answer, Exam
+from harness.types import Answer, Exam, Item, Kind, Label
+
+
+def head_labels(kind: Kind, labels: Sequence[str]) -> dict[Label, str]:
+    """For each label of a task, the output of a head that is trained on it."""
+    return {False: "not_entailment", True: "entailment"} if kind == "verification" else {name: name for name in labels}
+
+
+def request_for(kind: Kind, items: Sequence[Item]) -> Classify:
+    if kind == "verification":
+        return Classify([(item.texts["premise"], item.texts["hypothesis"]) for item in items])
+    return Classify([(item.texts["text"], item.texts["text_pair"] or None) for item in items])
 
 
 def prepare(method: Classifier, exam: Exam, ruler: Ruler, seed: int) -> Prepared[Floats]:
     names = _output_names(method, exam, ruler)
-
-    def request(texts: Texts) -> Classify:
-        if exam.kind == "verification":
-            return Classify([(texts["premise"], texts["hypothesis"])])
-        return Classify([(texts["text"], texts["text_pair"] or None)])
-
-    fitted = [(item, *fit(exam, item, request, ruler)) for item in exam.items]
+    too_long = [not ruler.fits(request_for(exam.kind, [item])) for item in exam.items]
 
     def read(logits: Floats) -> list[list[Answer]]:
         def total(mask: list[bool]) -> list[float]:
@@ -30,7 +37,7 @@ def prepare(method: Classifier, exam: Exam, ruler: Ruler, seed: int) -> Prepared
         else:
             columns = [total([name == label.casefold() for name in names]) for label in exam.labels]
         answers = []
-        for (item, _, truncated), *scores in zip(fitted, *columns, strict=True):
+        for item, truncated, *scores in zip(exam.items, too_long, *columns, strict=True):
             best, tied = choose(item, options, scores)
             if exam.kind == "verification":
                 answers.append(Answer(best == 0, scores[0] - scores[1], truncated=truncated, tied=tied))
@@ -38,7 +45,7 @@ def prepare(method: Classifier, exam: Exam, ruler: Ruler, seed: int) -> Prepared
                 answers.append(Answer(options[best], truncated=truncated, tied=tied))
         return [answers]
 
-    return Prepared(Classify([request(texts).inputs[0] for _, texts, _ in fitted]), read)
+    return Prepared(request_for(exam.kind, exam.items), read)
 
 
 def _output_names(method: Classifier, exam: Exam, ruler: Ruler) -> list[str]:

@@ -12,10 +12,14 @@ from harness.types import Answer, Exam, Example, Item
 
 
 def prepare(method: Likelihood, exam: Exam, ruler: Ruler, seed: int) -> Prepared[list[list[float]]]:
+    words = method.words_for(exam.labels)
+
     def options(item: Item) -> Sequence[str]:
-        return item.choices or method.answers
+        return item.choices or words or method.answers
 
     def solution(example: Example) -> str:
+        if exam.kind == "classification":
+            return words[exam.labels.index(str(example.label))]
         return example.item.choices[int(example.label)] if exam.kind == "choice" else method.answers[not example.label]
 
     prompt = prompter(method, exam, seed, solution)
@@ -30,6 +34,8 @@ def prepare(method: Likelihood, exam: Exam, ruler: Ruler, seed: int) -> Prepared
         best, tied = choose(item, options(item), sums)
         if exam.kind == "verification":
             return Answer(best == 0, sums[0] - sums[1], truncated=truncated, tied=tied)
+        if exam.kind == "classification":
+            return Answer(exam.labels[best], truncated=truncated, tied=tied)
         per_character = [total / len(choice) for total, choice in zip(sums, item.choices, strict=True)]
         best_norm, _ = choose(item, item.choices, per_character)
         return Answer(best, scores=tuple(sums), prediction_norm=best_norm, truncated=truncated, tied=tied)

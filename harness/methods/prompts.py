@@ -31,10 +31,12 @@ def prompter(
     compiled = template(method.template_for(exam.kind))
     candidates = _in_turns(exam.solved, seed) if method.shots else []
 
+    labels = ", ".join(method.words_for(exam.labels))
+
     def question(item: Item, texts: Texts) -> str:
         lettered = "\n".join(f"{letter(index)}. {choice}" for index, choice in enumerate(item.choices))
         try:
-            return compiled.text({**texts, "options": lettered or ", ".join(exam.labels)})
+            return compiled.text({**texts, "options": lettered or labels})
         except TemplateFault as fault:
             raise InputError(f"method.template, on item {item.id} of task {exam.task}: {fault}") from None
 

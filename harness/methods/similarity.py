@@ -1,9 +1,14 @@
-"""Is the statement closer than its negation to a label description, in the model's embeddings? (Dona 2023)"""
+"""Is the statement closer than its negation to a label description, in the model's embeddings? (Dona 2023)
+
+In classification, the text takes the label whose wording is closest to it.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from harness.errors import HarnessError, InputError
-from harness.methods.base import Prepared, Texts, fit
+from harness.methods.base import Prepared, Texts, choose, fit
 from harness.methods.imagination import imagined_statements
 from harness.methods.statements import statement_and_negation
 from harness.models.requests import Embed, Floats, Ruler
@@ -14,13 +19,34 @@ _ROWS_AT_ONCE = 4096
 
 
 def prepare(method: Similarity, exam: Exam, ruler: Ruler, seed: int) -> Prepared[Floats]:
+    descriptions = method.words_for(exam.labels) or method.descriptions
+    if not ruler.fits(Embed(descriptions)):
+        raise InputError(f"a description is longer than the model's window of {ruler.window:,} tokens; shorten it")
+    return (_classify if exam.kind == "classification" else _verify)(descriptions, exam, ruler)
+
+
+def _classify(wordings: Sequence[str], exam: Exam, ruler: Ruler) -> Prepared[Floats]:
+    def request(texts: Texts) -> Embed:
+        return Embed([" ".join(filter(None, texts.values()))])
+
+    fitted = [(item, *fit(exam, item, request, ruler)) for item in exam.items]
+
+    def read(vectors: Floats) -> list[list[Answer]]:
+        labels, answers = _unit(vectors[: len(wordings)]), []
+        for (item, _, truncated), vector in zip(fitted, vectors[len(wordings) :], strict=True):
+            best, tied = choose(item, wordings, (labels @ _unit(vector[None])[0]).tolist())
+            answers.append(Answer(exam.labels[best], truncated=truncated, tied=tied))
+        return [answers]
+
+    return Prepared(Embed([*wordings, *(request(texts).texts[0] for _, texts, _ in fitted)]), read)
+
+
+def _verify(wordings: Sequence[str], exam: Exam, ruler: Ruler) -> Prepared[Floats]:
     def request(texts: Texts) -> Embed:
         return Embed(imagined_statements(texts) if "elaboration" in texts else statement_and_negation(texts))
 
-    if not ruler.fits(Embed(method.descriptions)):
-        raise InputError(f"a description is longer than the model's window of {ruler.window:,} tokens; shorten it")
     fitted = [fit(exam, item, request, ruler) for item in exam.items]
-    count = len(method.descriptions)
+    count = len(wordings)
 
     def read(vectors: Floats) -> list[list[Answer]]:
         descriptions = _unit(vectors[:count]).T
@@ -38,9 +64,7 @@ def prepare(method: Similarity, exam: Exam, ruler: Ruler, seed: int) -> Prepared
             for column in scores.T.tolist()
         ]
 
-    return Prepared(
-        Embed([*method.descriptions, *(text for texts, _ in fitted for text in request(texts).texts)]), read
-    )
+    return Prepared(Embed([*wordings, *(text for texts, _ in fitted for text in request(texts).texts)]), read)
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -4,7 +4,6 @@ Sharing prefixes and padding are exact for most models, but not for all. The eng
 each on the loaded model, compares with plain passes, and uses only what agrees.
 """
 
-import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,11 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from harness.models.calls import accepts, classifier_inputs, logits_at
 from harness.models.devices import Budget, is_out_of_memory
 from harness.models.passes import Pass, length_batches, padded, plain_passes, shared_passes
 from harness.models.requests import Floats, Watch
 from harness.models.shape import Shape
-from harness.models.tokenizer import Continuation
+from harness.models.tokenizer import Continuation, Encoding
 from harness.models.trie import build_trie
 from harness.types import Tokens, no_progress
 
@@ -49,7 +49,7 @@ class Engine:
 
         def run(step: Pass) -> None:
             positions, rows = np.unique(step.positions, return_inverse=True)
-            logits = self.logits_at(step.inputs, positions).float()
+            logits = logits_at(self.model, step.inputs, positions).float()
             values[step.reads] = (logits[rows, targets[step.reads]] - logits.logsumexp(-1)[rows]).cpu().numpy()
 
         self._run([context + tokens[:-1] for context, tokens in continuations], counts, run, watch)
@@ -76,19 +76,16 @@ class Engine:
         return vectors.array
 
     @torch.inference_mode()
-    def classify(self, encodings: Sequence[dict[str, list[int]]], watch: Watch = unwatched) -> Floats:
+    def classify(self, encodings: Sequence[Encoding], watch: Watch = unwatched) -> Floats:
         logits = _Rows(len(encodings))
         config = self.model.config.get_text_config()
         pad, own_pad = self.pad, config.pad_token_id
         if own_pad is None:  # a decoder's head reads the last token that is not padding, so no text may hold that token
-            used = {token for encoding in encodings for token in encoding["input_ids"][-1:]}
+            used = {token for encoding in encodings for token in encoding["input_ids"]}
             pad = next(token for token in range(len(used) + 1) if token not in used)
 
         def run(batch: list[int]) -> None:
-            inputs = padded([encodings[index]["input_ids"] for index in batch], pad, self.model.device)
-            if "token_type_ids" in encodings[0] and self._accepts("token_type_ids") and self.shape.family == "encoder":
-                types = [encodings[index]["token_type_ids"] for index in batch]
-                inputs["token_type_ids"] = padded(types, 0, self.model.device)["input_ids"]
+            inputs = classifier_inputs(self.model, self.shape, [encodings[index] for index in batch], pad)
             logits.put(batch, self.model(**inputs).logits)
 
         config.pad_token_id = pad
@@ -101,7 +98,7 @@ class Engine:
     @cached_property
     def shares(self) -> bool:
         """Whether this model gives the same states when sequences share their prefixes."""
-        if self.shape.family != "decoder" or not self._accepts("position_ids"):
+        if self.shape.family != "decoder" or not accepts(self.model, "position_ids"):
             return False
         return self._agrees(
             lambda sequences, counts, run: shared_passes(
@@ -148,9 +145,6 @@ class Engine:
         eager = self.model.config._attn_implementation != "sdpa"
         return min(filter(None, [self.shape.span, self.shape.window if eager else None]), default=None)
 
-    def _accepts(self, argument: str) -> bool:
-        return argument in inspect.signature(self.model.forward).parameters
-
     def _within_span(self, length: int, longest: int) -> bool:
         return not self.shape.span or (length > self.shape.span) == (longest > self.shape.span)
 
@@ -191,25 +185,6 @@ class Engine:
         with watch(sum(lengths), "tokens") as advance:
             for tokens in length_batches(lengths, run, self.budget, self._can_pad):
                 advance(tokens)
-
-    def logits_at(self, inputs: dict[str, Any], positions: Any) -> Tensor:
-        """Run the whole model, so that whatever it does to its logits is kept, but its output layer only where read."""
-        shape = inputs["input_ids"].shape
-        narrowed = False
-
-        def narrow(layer: Any, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            nonlocal narrowed
-            narrowed = arguments[0].shape[:2] == shape
-            return (arguments[0].flatten(0, 1)[positions][None], *arguments[1:]) if narrowed else arguments
-
-        head = self.model.get_output_embeddings()
-        hook = head.register_forward_pre_hook(narrow) if head is not None else None
-        try:
-            logits: Tensor = self.model(**inputs).logits.flatten(0, 1)
-        finally:
-            if hook:
-                hook.remove()
-        return logits if narrowed else logits[positions]
 
     def _decoded_logprobs(self, continuations: Sequence[Continuation], watch: Watch) -> list[float]:
         """An encoder-decoder encodes each context in a batch once, for all of its options."""

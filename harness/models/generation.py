@@ -10,6 +10,7 @@ from transformers import Cache, DynamicLayer, GenerationConfig
 
 from harness.errors import HarnessError
 from harness.hashing import digest
+from harness.models.calls import logits_at
 from harness.models.devices import Budget
 from harness.models.engine import Engine, unwatched
 from harness.models.passes import length_batches, padded
@@ -115,7 +116,7 @@ def _together(engine: Engine, prompts: list[Tokens], drafts: list[_Reply], reque
     def read(ids: Tensor, mask: Tensor, last: bool) -> Tensor:
         positions = (mask.cumsum(1) - 1).clamp_min(0)[:, -ids.shape[1] :]
         step = {"input_ids": ids, "attention_mask": mask, "position_ids": positions, "past_key_values": cache}
-        return engine.logits_at(step | {"use_cache": True}, (np.arange(len(ids) * last) + 1) * ids.shape[1] - 1)
+        return logits_at(engine.model, step | {"use_cache": True}, (np.arange(len(ids) * last) + 1) * ids.shape[1] - 1)
 
     stride = max(1, engine.budget.tokens // len(ids))
     for start in range(0, ids.shape[1], stride):

@@ -74,6 +74,12 @@ def _operator_works() -> bool:
         return False
 
 
+def _is_plain(layer: Any) -> bool:
+    """The adapters library replaces linear layers by its own, which are the same until they are given a LoRA."""
+    is_idle = type(layer).__name__ == "LoRALinearTorch" and not (layer.loras or layer.fan_in_fan_out)
+    return is_idle or type(layer) in (nn.Linear, Conv1D)
+
+
 def speed_up(model: Any, training: bool) -> None:
     """Give the model faster forms of the same arithmetic. Its weights, and what it saves, stay as they are.
 
@@ -84,7 +90,7 @@ def speed_up(model: Any, training: bool) -> None:
     for layer in model.modules():
         if type(layer).__name__ == "NewGELUActivation":
             layer.forward = _gelu if packs else partial(nn.functional.gelu, approximate="tanh")
-        elif fast and type(layer) in (nn.Linear, Conv1D):
+        elif fast and _is_plain(layer):
             layer.forward = (
                 partial(_packed_forward, _pack(_weight(layer)), layer.bias) if packs else partial(_forward, layer)
             )

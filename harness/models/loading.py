@@ -1,5 +1,7 @@
-"""Loading weights. A weight that is missing is an error, never a random one."""
+"""Loading weights. At scoring time, a weight that is missing is an error, never a random one."""
 
+import contextlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,38 +9,80 @@ import torch
 import transformers
 
 from harness.errors import HarnessError, InputError, first_line
+from harness.models import adapting
 from harness.models.devices import is_out_of_memory
 from harness.models.linear import speed_up
 from harness.models.requests import Head
 from harness.models.shape import Family
+from harness.models.source import LocalModel, fetch_weights
 
 
-def load_weights(
-    folder: Path, family: Family, head: Head, dtype: str, device: torch.device, training: bool = False
-) -> Any:
+def load_for_scoring(source: LocalModel, family: Family, head: Head, device: torch.device) -> Any:
+    adapter, folder = source.adapter, fetch_weights(source)
+    brings_head = bool(adapter and adapter.labels and head == "classify")
+    flexible = bool(brings_head and adapter and adapter.library == "adapters")
+    sized = {"num_labels": len(adapter.labels)} if adapter and brings_head and not flexible else {}
+    model, missing = load_base(folder, None if flexible else loader_for(family, head), source.dtype, **sized)
+    if adapter:
+        with loading_errors(adapter.folder):
+            with_head = flexible or (head == "language" and adapter.head_class is not None)
+            missing -= adapting.attach(model, adapter, head, with_head)
+    reads_pooler = head == "classify" and (not flexible or model.heads[model.active_head].config["use_pooler"])
+    unread = ("decoder.",) * (head == "embed") + ("heads.",) * flexible
+    refuse_missing(folder, (n for n in missing if not n.startswith(unread) and (reads_pooler or "pooler." not in n)))
+    with loading_errors(folder):
+        model.to(device, getattr(torch, source.dtype) if adapter else None).eval()
+    speed_up(model, training=False)
+    return model
+
+
+def loader_for(family: Family, head: Head) -> Any:
+    return {
+        "embed": transformers.AutoModel,
+        "classify": transformers.AutoModelForSequenceClassification,
+        "fill": transformers.AutoModelForMaskedLM,
+        "language": transformers.AutoModelForCausalLM if family == "decoder" else transformers.AutoModelForSeq2SeqLM,
+    }[head]
+
+
+def load_base(folder: Path, loader: Any, dtype: str, **config: Any) -> tuple[Any, set[str]]:
+    """The model, and the names of the weights that the folder did not give it.
+
+    Without a `loader`, the model is the adapters library's own, which takes named heads. That one is only for
+    classification, since it changes the pretrained masked-LM head.
+    """
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     if (folder / "adapter_config.json").exists():
-        raise InputError(f"{folder} holds an adapter; merge it into its model and save that")
-    loader = {
-        "embed": transformers.AutoModel,
-        "classify": transformers.AutoModelForSequenceClassification,
-        "language": transformers.AutoModelForCausalLM if family == "decoder" else transformers.AutoModelForSeq2SeqLM,
-    }[head]
-    try:
-        model, report = loader.from_pretrained(
-            folder, dtype=getattr(torch, dtype), trust_remote_code=False, weights_only=True, output_loading_info=True
+        raise InputError(f"{folder} holds an adapter; give it as `adapter`, and its model as `name`")
+    with loading_errors(folder):
+        model, report = (loader or adapting.library().AutoAdapterModel).from_pretrained(
+            folder,
+            dtype=getattr(torch, dtype),
+            trust_remote_code=False,
+            weights_only=True,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **config,
         )
-        model.to(device).eval()
-    except Exception as error:  # a stranger's files fail in many ways, and each is bad input
-        if is_out_of_memory(error):
-            raise HarnessError(f"the model does not fit on {device}; use a larger one, or `dtype: bfloat16`") from None
-        raise InputError(f"transformers can't load the weights in {folder}: {first_line(error)}") from None
-    unread = ("pooler.", "decoder.") if head == "embed" else ()
-    if missing := sorted(name for name in report["missing_keys"] if not name.startswith(unread)):
+    return model, {*report["missing_keys"], *report["mismatched_keys"]}
+
+
+def refuse_missing(folder: Path, names: Iterable[str]) -> None:
+    if missing := sorted(names):
         raise InputError(
             f"{folder} lacks {len(missing)} weights that this method needs, such as {missing[0]}; they would be "
             "random, so use a model that has them"
         )
-    speed_up(model, training)
-    return model
+
+
+@contextlib.contextmanager
+def loading_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except HarnessError:
+        raise
+    except Exception as error:  # a stranger's files fail in many ways, and each is bad input
+        if is_out_of_memory(error):
+            raise HarnessError("the model does not fit in memory; use a larger device, or `dtype: bfloat16`") from None
+        raise InputError(f"the weights in {folder} can't be loaded: {first_line(error)}") from None

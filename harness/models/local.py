@@ -11,9 +11,9 @@ from harness.errors import HarnessError
 from harness.models.devices import choose_device, describe
 from harness.models.engine import Engine
 from harness.models.generation import generate
-from harness.models.loading import load_weights
+from harness.models.loading import load_for_scoring
 from harness.models.requests import Classify, Embed, Generate, Head, Reply, Request, Score, Watch
-from harness.models.source import LocalModel, fetch_weights
+from harness.models.source import LocalModel
 from harness.models.tokenizer import load_tokenizer
 
 
@@ -34,21 +34,21 @@ class LocalBackend:
     def engine(self, model: LocalModel, head: Head) -> Engine:
         if (model.key, head) not in self._loaded:
             self.unload()
-            shape = load_tokenizer(model.base).shape
-            weights = load_weights(fetch_weights(model), shape.family, head, model.dtype, self.device)
+            shape = load_tokenizer(model).shape
+            weights = load_for_scoring(model, shape.family, head, self.device)
             self._loaded[model.key, head] = Engine(weights, shape)
             self.parameters = weights.num_parameters()
         return self._loaded[model.key, head]
 
     def answer(self, model: LocalModel, request: Request[Reply], watch: Watch) -> Reply:
-        engine, tokenizer = self.engine(model, request.HEAD), load_tokenizer(model.base)
+        engine, tokenizer = self.engine(model, request.HEAD), load_tokenizer(model)
         reply: Any
         if isinstance(request, Generate):
             reply = generate(engine, tokenizer, request, watch)
         elif isinstance(request, Embed):
             reply = _finite(engine.embed(tokenizer.encode(request.texts), watch))
         elif isinstance(request, Classify):
-            reply = _finite(engine.classify(tokenizer.pairs(request), watch))
+            reply = _finite(engine.classify(tokenizer.pairs(request, tokenizer.window), watch))
         else:
             assert isinstance(request, Score)
             sums = iter(_finite(engine.logprobs(tokenizer.continuations(request), watch)))

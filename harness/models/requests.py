@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from harness.types import Advance
 
 Reply = TypeVar("Reply")
-Head = Literal["embed", "language", "classify"]
+Head = Literal["embed", "language", "classify", "fill"]
 Floats = NDArray[np.floating]
 
 
@@ -38,7 +38,7 @@ class Score(Request[list[list[float]]]):
 
 @dataclass(frozen=True)
 class Classify(Request[Floats]):
-    """The logits of a classification head, for each text or pair of texts."""
+    """The logits of a classification head, for each text or pair of texts. The tokenizer cuts what is too long."""
 
     HEAD = "classify"
     inputs: Sequence[tuple[str, str | None]]

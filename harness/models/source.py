@@ -1,9 +1,10 @@
 """Which weights a submission means, pinned to a commit or a hash, and getting them onto this machine."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import huggingface_hub as hub
@@ -12,9 +13,11 @@ from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_ba
 
 from harness.errors import HarnessError, InputError, first_line
 from harness.hashing import digest, file_sha256
-from harness.specs.models import Dtype, Weights
+from harness.models.adapter_files import Adapter, read_adapter
+from harness.specs.models import Dtype, Repository, Weights
 
 _TOKENIZER_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.codes")
+_ADAPTER_FILES = ("*_config.json", "*adapter*.safetensors", "*head.safetensors", "pytorch_adapter.bin", "*head.bin")
 _TRAINER_FILES = ("optimizer.", "scheduler.", "rng_state", "trainer_state.", "training_args.", "README.", ".")
 
 
@@ -29,17 +32,25 @@ class LocalModel:
     folder: Path | None = None
     tokenizer_of: "LocalModel | None" = None
     """Set for a checkpoint, which has the tokenizer and the shape of the model that it was trained from."""
+    adapter: Adapter | None = None
+    labels: tuple[str, ...] | None = None
+    """The outputs of its classification head, if that is not its base's."""
 
     @property
     def key(self) -> str:
-        return digest(self.identity, self.dtype, self.tokenizer_of and self.tokenizer_of.identity)
+        adapter = [self.adapter.identity] if self.adapter else []
+        return digest(self.identity, self.dtype, self.tokenizer_of and self.tokenizer_of.identity, *adapter)
 
     @property
     def base(self) -> "LocalModel":
-        return self.tokenizer_of or self
+        """The model that a submission names, without training or adapter."""
+        return self.tokenizer_of or replace(self, adapter=None, labels=None)
 
-    def checkpoint(self, folder: Path, identity: str) -> "LocalModel":
-        return LocalModel(str(folder), identity, self.dtype, folder, self.base)
+    def checkpoint(self, folder: Path, identity: str, labels: tuple[str, ...]) -> "LocalModel":
+        return LocalModel(str(folder), identity, self.dtype, folder, self.base, labels=labels)
+
+    def adapted(self, adapter: Adapter) -> "LocalModel":
+        return replace(self, adapter=adapter, labels=adapter.labels or self.labels)
 
 
 def folder_hash(folder: Path) -> str:
@@ -47,8 +58,40 @@ def folder_hash(folder: Path) -> str:
     return digest({file.name: file_sha256(file) for file in files})
 
 
-def resolve(spec: Weights) -> LocalModel:
+def head_labels(folder: Path) -> tuple[str, ...]:
+    """The outputs of a whole model's classification head, in order; none if it has no such head."""
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+        if not any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ()):
+            return ()
+        names = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
+        return tuple(str(names[index]) for index in sorted(names, key=int))
+    except (ValueError, AttributeError, TypeError):
+        raise InputError(f"{folder / 'config.json'} is damaged; save the model again") from None
+
+
+def resolve_adapter(spec: Repository, model: LocalModel) -> Adapter:
+    """Adapters are small, and their files say what labels they have, so they are fetched whole."""
     if spec.folder:
+        adapter = read_adapter(spec.folder, folder_hash(spec.folder))
+    else:
+        with _hub_errors(spec.name):
+            commit = Path(hub.hf_hub_download(spec.name, "adapter_config.json", revision=spec.revision)).parent.name
+        adapter = read_adapter(_snapshot(LocalModel(spec.name, commit), _ADAPTER_FILES, quiet=True), commit)
+    own, given = (name.rpartition("/")[2].casefold() for name in (adapter.made_for or model.name, model.name))
+    if own != given and not model.folder:
+        raise InputError(
+            f"this adapter was trained on {adapter.made_for}, not on {model.name}; name that model, or if you do mean "
+            "this one, give it as a folder"
+        )
+    return adapter
+
+
+def resolve(spec: Weights) -> LocalModel:
+    """The model without its adapter."""
+    if spec.folder:
+        if (spec.folder / "adapter_config.json").is_file():
+            raise InputError(f"{spec.folder} holds an adapter; give it as `adapter`, and its model as `name`")
         if not (spec.folder / "config.json").is_file():
             raise InputError(f"{spec.folder} has no config.json; name a folder that save_pretrained wrote")
         return LocalModel(spec.name, folder_hash(spec.folder), spec.dtype, spec.folder)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,8 @@ from harness.types import Tokens
 
 Continuation = tuple[Tokens, Tokens]
 """A context, and the tokens to score after it."""
+Encoding = dict[str, list[int]]
+"""The `input_ids` of a text or a pair, and their `token_type_ids` if the tokenizer gives those."""
 
 _BATCH = 1024
 
@@ -23,6 +26,7 @@ class Tokenizer:
         self.raw, self.shape = tokenizer, shape
         plain, full = self.plain(["a"])[0], tuple(tokenizer("a")["input_ids"])
         self._prefix = full[: full.index(plain[0])] if plain and plain[0] in full else ()
+        self._suffix = full[len(self._prefix) + len(plain) :]
 
     @property
     def window(self) -> int:
@@ -58,6 +62,10 @@ class Tokenizer:
             return self.plain(texts, special=True)
         return [self._prefix + tokens for tokens in self.plain(texts)]
 
+    def wrap(self, tokens: Sequence[int]) -> Tokens:
+        """Plain tokens between an encoder's special ones."""
+        return (*self._prefix, *tokens, *self._suffix)
+
     def continuations(self, request: Score) -> list[Continuation]:
         """One for each option of each question, in order.
 
@@ -79,9 +87,11 @@ class Tokenizer:
             pairs.extend((start, tokens[max(shared, 0) :]) for tokens in joined)
         return pairs
 
-    def pairs(self, request: Classify) -> list[dict[str, list[int]]]:
+    def pairs(self, request: Classify, limit: int | None) -> list[Encoding]:
+        """Past `limit` tokens, the longer text of a pair loses its end, as with transformers' `truncation=True`."""
+        cut = {"truncation": "longest_first", "max_length": limit} if limit else {}
         return [
-            dict(self.raw(first, second, return_attention_mask=False, verbose=False))
+            dict(self.raw(first, second, return_attention_mask=False, verbose=False, **cut))
             for first, second in request.inputs
         ]
 
@@ -105,14 +115,14 @@ class Tokenizer:
             return Estimate(sum(map(len, inputs)) + len(inputs) * request.max_new_tokens)
         if self.shape.family == "decoder" and not isinstance(request, Classify):
             return Estimate(distinct_prefixes(inputs))
-        return Estimate(sum(map(len, set(inputs))))
+        return Estimate(sum(min(len(tokens), self.window) for tokens in set(inputs)))
 
     def _inputs(self, request: Request[Reply]) -> list[Tokens]:
         """The sequences that the model will read."""
         if isinstance(request, Embed):
             return self.encode(request.texts)
         if isinstance(request, Classify):
-            return [tuple(pair["input_ids"]) for pair in self.pairs(request)]
+            return [tuple(pair["input_ids"]) for pair in self.pairs(request, None)]
         if isinstance(request, Generate):
             return self.prompts(request)
         assert isinstance(request, Score)
@@ -121,8 +131,14 @@ class Tokenizer:
         return [tokens for pair in self.continuations(request) for tokens in pair]
 
 
-@lru_cache(maxsize=4)
 def load_tokenizer(model: LocalModel) -> Tokenizer:
+    """The tokenizer of the model's base, with the labels of its own head."""
+    base = _load(model.base)
+    return base if model.labels is None else Tokenizer(base.raw, replace(base.shape, labels=model.labels))
+
+
+@lru_cache(maxsize=4)
+def _load(model: LocalModel) -> Tokenizer:
     import transformers
 
     transformers.logging.set_verbosity_error()

@@ -87,6 +87,8 @@ class ModelInfo(Part):
     name: str
     commit: str | None = None
     weights: str | None = None
+    adapter: str | None = None
+    """The hub commit or the hash of the adapter that the submission names."""
     parameters: int | None = None
 
 
@@ -104,19 +106,31 @@ class Checkpoint(Part):
     tokens: int
     train_loss: float
     held_out_loss: float
-    weights: str
+    held_out_f1: float | None = None
+    weights: str | None
+    """Null if it was not saved, since an earlier one was better."""
     seconds: float
 
 
 class Training(Part):
     stage: str
     seed: int
+    settings: Settings = {}
+    """Its place in the recipe's grid."""
     documents: int
+    truncated: int = 0
+    trained_parameters: int | None = None
     corpus_tokens: int
     train_tokens: int
     held_out_tokens: int
     initial_held_out_loss: float
     checkpoints: list[Checkpoint]
+    best: str | None = None
+    """The one checkpoint that is kept, if the stage does not keep all."""
+
+    @property
+    def kept(self) -> list[Checkpoint]:
+        return [checkpoint for checkpoint in self.checkpoints if self.best in (None, checkpoint.name)]
 
 
 class Counts(Part):
@@ -185,8 +199,14 @@ def fallback_metric(kind: Kind) -> str:
 
 
 def describe(settings: Settings) -> str:
-    wordings = {"description": '"{}"', "sentences": "{} sentence" + "s" * (settings.get("sentences") != 1)}
-    return ", ".join(wordings.get(key, "{}").format(value) for key, value in settings.items())
+    wordings = {
+        "checkpoint": "{}",
+        "description": '"{}"',
+        "sentences": "{} sentence" + "s" * (settings.get("sentences") != 1),
+    }
+    return ", ".join(
+        wordings[key].format(value) if key in wordings else f"{key} {value}" for key, value in settings.items()
+    )
 
 
 @dataclass(frozen=True, slots=True, config=ConfigDict(allow_inf_nan=False))

@@ -1,7 +1,7 @@
 """The cache of finished jobs and baselines, each named by the hash of all that can change its output."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
@@ -23,7 +23,7 @@ class Output(BaseModel):
     """What a job gave, and where and how it ran."""
 
     answers: list[list[Answer]] = []
-    elaborations: list[str] = []
+    texts: list[str] = []
     training: Training | None = None
     seconds: float = 0
     device: str = ""
@@ -46,8 +46,15 @@ def cached_output(key: str) -> Output | None:
         output = Output.model_validate_json((job_folder(key) / "output.json").read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
-    checkpoints = output.training.checkpoints if output.training else []
-    return output if all((job_folder(key) / c.name / "config.json").is_file() for c in checkpoints) else None
+    checkpoints = output.training.kept if output.training else []
+    return output if all(any((job_folder(key) / c.name).glob("*.safetensors")) for c in checkpoints) else None
+
+
+def checkpoint_folders(weights: str | None) -> Iterator[Path]:
+    """Where training jobs have put a checkpoint with this hash."""
+    for folder in sorted(job_folder("").glob("train-*")):
+        if (output := cached_output(folder.name)) and output.training:
+            yield from (folder / each.name for each in output.training.kept if each.weights == weights)
 
 
 def build_once(key: str, build: Callable[[Path], Output]) -> Output:

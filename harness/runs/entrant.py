@@ -9,8 +9,9 @@ from harness.data.corpus import content_hash
 from harness.errors import InputError
 from harness.hashing import digest
 from harness.models.endpoint import resolve_endpoint
-from harness.models.source import LocalModel, folder_hash, resolve
+from harness.models.source import LocalModel, folder_hash, head_labels, resolve, resolve_adapter
 from harness.runs.jobs import AnyModel
+from harness.specs.base import FileSpec
 from harness.specs.models import Api, Weights
 from harness.specs.submission import Submission
 
@@ -29,7 +30,7 @@ class Entrant:
         submission = self.submission
         return digest(
             [model and model.key for model in (self.model, self.elaborator, *self.checkpoints.values())],
-            [stage.model_dump(exclude={"corpus"}) for stage in submission.training],
+            [stage.model_dump(exclude={"corpus"}) for grid in submission.training for stage in grid.options],
             self.corpus_hashes,
             submission.method.model_dump(mode="json", exclude={"imagination": {"model"}}),
             submission.run_seeds,
@@ -38,31 +39,35 @@ class Entrant:
 
 def corpus_hashes(submission: Submission) -> list[str]:
     hashes = []
-    for number, stage in enumerate(submission.training):
+    for number, grid in enumerate(submission.training):
         try:
-            hashes.append(digest(sorted(map(content_hash, stage.corpus))))
+            hashes.append(digest(sorted(map(content_hash, grid.corpora))))
         except InputError as error:
             raise submission.fault(["training", number, "corpus"], str(error)) from None
     return hashes
 
 
-def resolve_entrant(submission: Submission, allowed_hosts: Sequence[str]) -> Entrant:
-    def model_at(path: list[str], spec: Weights | Api) -> AnyModel:
-        try:
-            return resolve_endpoint(spec, allowed_hosts) if isinstance(spec, Api) else resolve(spec)
-        except InputError as error:
-            raise submission.fault([*path, "base_url" if isinstance(spec, Api) else "name"], str(error)) from None
+def resolve_model(file: FileSpec, path: list[str], spec: Weights | Api, allowed_hosts: Sequence[str]) -> AnyModel:
+    """The model that `file` names under the keys `path`."""
+    key = "base_url" if isinstance(spec, Api) else "name"
+    try:
+        if isinstance(spec, Api):
+            return resolve_endpoint(spec, allowed_hosts)
+        model, key = resolve(spec), "adapter"
+        return model.adapted(resolve_adapter(spec.adapter, model)) if spec.adapter else model
+    except InputError as error:
+        raise file.fault([*path, key], str(error)) from None
 
+
+def resolve_entrant(submission: Submission, allowed_hosts: Sequence[str]) -> Entrant:
     hashes = corpus_hashes(submission)
-    imagination = submission.method.imagination
-    model = model_at(["model"], submission.model)
-    elaborator = (
-        model_at(["method", "imagination", "model"], imagination.model) if imagination and imagination.model else None
-    )
+    model, elaborator = resolve_model(submission, ["model"], submission.model, allowed_hosts), None
+    if (imagination := submission.method.imagination) and imagination.model:
+        elaborator = resolve_model(submission, ["method", "imagination", "model"], imagination.model, allowed_hosts)
     checkpoints = {}
     if isinstance(model, LocalModel) and isinstance(submission.model, Weights):
         folders = submission.model.checkpoint_folders
         for folder in folders:
             name = folder.relative_to(Path(os.path.commonpath([each.parent for each in folders]))).as_posix()
-            checkpoints[name] = model.checkpoint(folder, folder_hash(folder))
+            checkpoints[name] = model.checkpoint(folder, folder_hash(folder), head_labels(folder))
     return Entrant(submission, model, elaborator, checkpoints, hashes)

@@ -14,21 +14,24 @@ from harness.errors import HarnessError
 from harness.methods.imagination import elaborated, scenes
 from harness.models.endpoint import Endpoint
 from harness.models.source import LocalModel
-from harness.results.format import Candidate, Prediction, Training
+from harness.results.format import Candidate, Prediction, Training, describe
 from harness.runs.cache import Output, job_folder
 from harness.runs.entrant import Entrant
-from harness.runs.jobs import AnyModel, Elaborate, Job, Predict, Train
+from harness.runs.jobs import AnyModel, Elaborate, Job, Predict, Study, Train
 from harness.scoring import selection
 from harness.scoring.baselines import predictions
 from harness.scoring.metrics import leading_metric, outcomes_by_seed
 from harness.specs.shipped import find
 from harness.specs.submission import Submission
+from harness.specs.training import Classification
 from harness.types import Answer, Exam, Item, Settings, SplitName
 
 T = TypeVar("T")
 Flow = Generator[Sequence[Job], Sequence[Output], T]
-Checkpoints = dict[str | None, dict[int, AnyModel]]
-"""For each checkpoint's name, or None for the model as it is, the model of each seed."""
+Origin = tuple[tuple[str, str | int], ...]
+"""The settings that tell a checkpoint from the others: its name, and its place in a grid. Empty if it is alone."""
+Checkpoints = dict[Origin, dict[int, AnyModel]]
+"""For each origin, the model of each seed."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def evaluate(entrant: Entrant, dataset: Dataset, chosen: Settings | None = None)
         plain = yield from steps.attempts("dev", checkpoints, None)
         checkpoints = _only(checkpoints, _best(plain))
         dev += [replace(a, candidate=a.candidate.model_copy(update={"screening": True})) for a in plain]
-    has_no_use_for_dev = entrant.submission.method.name == "answer" and None in checkpoints  # nothing to choose
+    has_no_use_for_dev = entrant.submission.method.name == "answer" and () in checkpoints  # nothing to choose
     if "dev" in dataset.splits and not has_no_use_for_dev:
         tried = yield from steps.attempts("dev", checkpoints, cuts if imagines else None)
         dev += tried
@@ -70,8 +73,8 @@ def evaluate(entrant: Entrant, dataset: Dataset, chosen: Settings | None = None)
     tests = yield from steps.attempts("test", checkpoints, cuts if imagines else None)
     test = next(attempt for attempt in tests if chosen in (None, attempt.candidate.settings))
     models = [model for by_seed in checkpoints.values() for model in by_seed.values() if steps.training]
-    folders = [model.folder for model in models if isinstance(model, LocalModel) and model.folder]
-    return Evaluation(dev, test, steps.training, steps.outputs, folders)
+    folders = [m.adapter.folder if m.adapter else m.folder for m in models if isinstance(m, LocalModel)]
+    return Evaluation(dev, test, steps.training, steps.outputs, list(filter(None, folders)))
 
 
 def wants_overall_best(submission: Submission, datasets: Sequence[Dataset]) -> bool:
@@ -99,7 +102,7 @@ def _with_reply(item: Item, answer: Answer) -> Item:
 
 
 def _only(checkpoints: Checkpoints, settings: Settings) -> Checkpoints:
-    return {name: models for name, models in checkpoints.items() if name == settings.get("checkpoint")}
+    return {origin: models for origin, models in checkpoints.items() if dict(origin).items() <= settings.items()}
 
 
 class _Steps:
@@ -115,27 +118,45 @@ class _Steps:
         self.outputs |= {job.key: (phase, output) for job, output in zip(jobs, outputs, strict=True)}
         return outputs
 
-    def title(self, action: str, checkpoint: str | None, seed: int) -> str:
-        return ", ".join(filter(None, [action, checkpoint, f"seed {seed}" if len(self.seeds) > 1 else None]))
+    def title(self, action: str, origin: Origin, seed: int) -> str:
+        seeds = f"seed {seed}" if len(self.seeds) > 1 else None
+        return ", ".join(filter(None, [action, describe(dict(origin)), seeds]))
 
     def checkpoints(self) -> Flow[Checkpoints]:
-        """The last stage's checkpoints. A stage starts where the one before it ended."""
         ready = self.entrant.checkpoints
-        found: Checkpoints = {name: dict.fromkeys(self.seeds, model) for name, model in ready.items()}
-        found = found or {None: dict.fromkeys(self.seeds, self.entrant.model)}
-        for stage, corpus_hash in zip(self.submission.training, self.entrant.corpus_hashes, strict=True):
-            jobs = [
-                Train(self.title(f"train {stage.stage}", None, seed), model, stage, corpus_hash, seed)
-                for seed, model in list(found.values())[-1].items()
-                if isinstance(model, LocalModel)
-            ]
-            found = {}
-            for job, output in zip(jobs, (yield from self.run("train", jobs)), strict=True):
-                assert output.training
-                self.training.append(output.training)
-                for checkpoint in output.training.checkpoints:
-                    model = job.model.checkpoint(job_folder(job.key) / checkpoint.name, checkpoint.weights)
-                    found.setdefault(checkpoint.name, {})[job.seed] = model
+        found: Checkpoints = {(("checkpoint", n),): dict.fromkeys(self.seeds, model) for n, model in ready.items()}
+        found = found or {(): dict.fromkeys(self.seeds, self.entrant.model)}
+        for number in range(len(self.submission.training)):
+            found = yield from self.train(number, found)
+        return found
+
+    def train(self, number: int, starts: Checkpoints) -> Flow[Checkpoints]:
+        """Each option of a stage, from each start. A stage passes on its best checkpoint, or else its last."""
+        recipe = self.submission.training
+        grid, action = recipe[number], f"train {recipe[number].first.stage}"
+        material: str | Study = self.entrant.corpus_hashes[number]
+        if isinstance(grid.first, Classification):
+            material = Study(self.task.kind, self.task.labels, self.dataset.splits["train"], self.dataset.whole_dev)
+            action = f"train on {self.task.name}"
+        prefix = f"stage {number + 1} " if len(recipe) > 1 else ""
+        runs = [
+            (origin, Train(self.title(action, origin, seed), model, stage, material, seed))
+            for start, models in starts.items()
+            for stage in grid.options
+            for origin in [(*start, *grid.settings(stage, prefix).items())]
+            for seed, model in models.items()
+            if isinstance(model, LocalModel)
+        ]
+        outputs = yield from self.run("train", [job for _, job in runs])
+        offers_all = grid is recipe[-1] and grid.first.KEEPS_EVERY_CHECKPOINT
+        found: Checkpoints = {}
+        for (origin, job), output in zip(runs, outputs, strict=True):
+            assert output.training
+            self.training.append(output.training.model_copy(update={"settings": dict(origin)}))
+            for checkpoint in output.training.kept[0 if offers_all else -1 :]:
+                assert checkpoint.weights
+                model = job.trained(job_folder(job.key) / checkpoint.name, checkpoint.weights)
+                found.setdefault((("checkpoint", checkpoint.name),) * offers_all + origin, {})[job.seed] = model
         return found
 
     def attempts(
@@ -143,7 +164,7 @@ class _Steps:
     ) -> Flow[list[Attempt]]:
         """Every candidate's predictions. With `cuts`, the items are elaborated first, and judged once for each cut."""
         method, examples = self.submission.method, self.dataset.splits[split]
-        runs = [(name, seed, model) for name, models in checkpoints.items() for seed, model in models.items()]
+        runs = [(origin, seed, model) for origin, models in checkpoints.items() for seed, model in models.items()]
         versions = [[example.item for example in examples]] * len(runs)
         if cuts:
             versions = yield from self.elaborate(split, runs, cuts)
@@ -151,22 +172,21 @@ class _Steps:
         labels = self.task.labels if self.task.kind == "classification" else ()
         jobs = [
             Predict(
-                self.title(f"predict {self.task.name} {split}", name, seed),
+                self.title(f"predict {self.task.name} {split}", origin, seed),
                 model,
                 method,
                 Exam(self.task.name, self.task.kind, items, labels, solved),
                 seed if solved or (isinstance(model, Endpoint) and method.name == "answer") else 0,
             )
-            for (name, seed, model), items in zip(runs, versions, strict=True)
+            for (origin, seed, model), items in zip(runs, versions, strict=True)
         ]
         outputs = yield from self.run(split, jobs)
         attempts: dict[tuple[object, ...], Attempt] = {}
-        for (name, seed, _), items, output in zip(runs, versions, outputs, strict=True):
+        for (origin, seed, _), items, output in zip(runs, versions, outputs, strict=True):
             for number, cut in enumerate(cuts or [None]):
                 part = slice(number * len(examples), (number + 1) * len(examples))
-                for variant, answers in zip(method.variants, output.answers, strict=True):
-                    named = {key: value for key, value in [("checkpoint", name), ("sentences", cut)] if value}
-                    candidate = Candidate(settings=named | variant)
+                for variant, answers in zip(method.variants(self.task.kind), output.answers, strict=True):
+                    candidate = Candidate(settings=dict(origin) | ({"sentences": cut} if cut else {}) | variant)
                     attempt = attempts.setdefault(tuple(candidate.settings.values()), Attempt(candidate))
                     attempt.rows.extend(predictions(examples, answers[part], seed))
                     attempt.items.extend(map(_with_reply, items[part], answers[part]))
@@ -178,7 +198,7 @@ class _Steps:
         return list(attempts.values())
 
     def elaborate(
-        self, split: SplitName, runs: Sequence[tuple[str | None, int, AnyModel]], cuts: Sequence[int | None]
+        self, split: SplitName, runs: Sequence[tuple[Origin, int, AnyModel]], cuts: Sequence[int | None]
     ) -> Flow[list[list[Item]]]:
         """For each run, the split's items with the first cut of their elaborations, then with the second, and so on."""
         method = self.submission.method
@@ -187,7 +207,7 @@ class _Steps:
         subjects = tuple(sorted({scene for item in items for scene in scenes(item.texts, method.name)}))
         jobs = [
             Elaborate(
-                self.title(f"elaborate {self.task.name} {split}", None if self.entrant.elaborator else name, seed),
+                self.title(f"elaborate {self.task.name} {split}", () if self.entrant.elaborator else origin, seed),
                 self.entrant.elaborator or model,
                 method.imagination,
                 self.task.name,
@@ -195,10 +215,10 @@ class _Steps:
                 cuts[-1],
                 seed,
             )
-            for name, seed, model in runs
+            for origin, seed, model in runs
         ]
         outputs = yield from self.run("elaborate", jobs)
-        samples = [dict(zip(subjects, output.elaborations, strict=True)) for output in outputs]
+        samples = [dict(zip(subjects, output.texts, strict=True)) for output in outputs]
         return [[elaborated(item, method.name, sample, cut) for cut in cuts for item in items] for sample in samples]
 
 

@@ -1,21 +1,27 @@
-"""The three kinds of job. Each declares all of its inputs, and its key is their hash."""
+"""The kinds of job. Each declares all of its inputs, and its key is their hash."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from harness import methods
 from harness.hashing import digest
+from harness.methods import classifier
 from harness.methods.base import Prepared
 from harness.methods.imagination import elaboration_request
+from harness.models.adapter_files import Adapter
 from harness.models.endpoint import Endpoint
 from harness.models.replies import ApiRuler
 from harness.models.requests import Generate, Ruler
 from harness.models.source import LocalModel
 from harness.models.tokenizer import load_tokenizer
 from harness.specs.methods import BaseMethod, Imagination
-from harness.specs.training import CausalLM
-from harness.types import Exam, Item
+from harness.specs.training import Stage, TextStage
+from harness.training.blocks import Blocks, make_blocks
+from harness.training.lessons import Labelled, Lessons, make_lessons
+from harness.types import Exam, Example, Item, Kind, Label
 
 AnyModel = LocalModel | Endpoint
 
@@ -24,22 +30,95 @@ _TRAINING_VERSION = 1
 
 
 def ruler_for(model: AnyModel) -> Ruler:
-    return ApiRuler(model) if isinstance(model, Endpoint) else load_tokenizer(model.base)
+    return ApiRuler(model) if isinstance(model, Endpoint) else load_tokenizer(model)
+
+
+@dataclass(frozen=True)
+class Study:
+    """What a classification stage may see of a task."""
+
+    kind: Kind
+    labels: tuple[str, ...]
+    train: Sequence[Example]
+    dev: Sequence[Example]
+
+    @property
+    def outputs(self) -> dict[Label, str]:
+        return classifier.head_labels(self.kind, self.labels)
+
+    @cached_property
+    def splits(self) -> tuple[Labelled, Labelled]:
+        """In the order of their ids, so that the order of a file's rows changes nothing."""
+        numbers = {label: number for number, label in enumerate(self.outputs)}
+        train, dev = (
+            Labelled(classifier.request_for(self.kind, [e.item for e in split]), [numbers[e.label] for e in split])
+            for split in (sorted(split, key=lambda example: example.item.id) for split in (self.train, self.dev))
+        )
+        return train, dev
+
+    @cached_property
+    def key(self) -> str:
+        return digest(list(self.outputs.values()), [[split.texts.inputs, split.targets] for split in self.splits])
 
 
 @dataclass(frozen=True)
 class Train:
     title: str
     model: LocalModel
-    stage: CausalLM
-    corpus_hash: str
+    stage: Stage
+    material: str | Study
+    """The hash of the stage's corpus, or the task's items."""
     seed: int
 
     @cached_property
+    def inputs(self) -> str:
+        return digest(self._recipe, self._content)
+
+    @cached_property
     def key(self) -> str:
-        recipe = self.stage.model_dump(exclude={"corpus", "checkpoints"}), self.stage.checkpoint_count
-        start = self.model.identity, self.model.base.identity
-        return "train-" + digest(_TRAINING_VERSION, start, recipe, self.corpus_hash, self.seed)
+        model = self.model
+        start = model.identity, model.base.identity, *([model.adapter.identity] if model.adapter else [])
+        return "train-" + digest(_TRAINING_VERSION, start, self._recipe, self._content, self.seed)
+
+    @property
+    def _recipe(self) -> object:
+        return self.stage.model_dump(exclude={"corpus", "checkpoints"}), self.stage.checkpoint_count
+
+    @property
+    def _content(self) -> str:
+        return self.material if isinstance(self.material, str) else self.material.key
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self.material.outputs.values()) if isinstance(self.material, Study) else ()
+
+    def data(self) -> Blocks | Lessons:
+        tokenizer = load_tokenizer(self.model.base)
+        if isinstance(self.stage, TextStage):
+            return make_blocks(self.stage, tokenizer, self.seed)
+        assert isinstance(self.material, Study)
+        return make_lessons(self.stage, tokenizer, *self.material.splits)
+
+    def trained(self, folder: Path, weights: str) -> LocalModel:
+        """The model that one of this job's checkpoints stands for."""
+        if self.stage.adapter or self.model.adapter:
+            return self.model.adapted(Adapter(folder, weights, labels=self.labels))
+        return self.model.checkpoint(folder, weights, self.labels)
+
+
+@dataclass(frozen=True)
+class Write:
+    title: str
+    model: AnyModel
+    ask: Generate
+
+    @cached_property
+    def key(self) -> str:
+        ask = self.ask
+        return "write-" + digest(self.model.key, ask.prompts, ask.max_new_tokens, ask.chat, ask.top_p, ask.seed)
+
+    def request(self) -> Generate:
+        return self.ask
 
 
 @dataclass(frozen=True)

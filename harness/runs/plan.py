@@ -18,7 +18,7 @@ from harness.runs.cache import Output, cached_output
 from harness.runs.entrant import Entrant
 from harness.runs.flow import Evaluation, drive, evaluate, overall_best, wants_overall_best
 from harness.runs.jobs import AnyModel, Elaborate, Job, Predict, Train, ruler_for
-from harness.training.blocks import make_blocks
+from harness.specs.training import TextStage
 from harness.types import Answer, Settings
 
 _STAND_IN_SENTENCE = "This stands in for one sentence of the usual length, which the model has yet to write for us."
@@ -62,13 +62,17 @@ def make_plan(entrant: Entrant, datasets: Sequence[Dataset]) -> Plan:
 def check_payment(plan: Plan, max_cost: float | None) -> None:
     for step in plan.steps:
         if isinstance(step.model, Endpoint) and step.estimate and step.estimate.requests:
-            if step.model.is_openai and not os.environ.get("OPENAI_API_KEY", "").strip():
-                raise InputError(f"{step.model.name} is served by OpenAI; set OPENAI_API_KEY")
-            if max_cost is not None and not step.model.spec.prices:
-                raise InputError(
-                    f"--max-cost needs the prices of {step.model.name}; under its `model`, add "
-                    "`prices: {input: ..., output: ...}` in dollars for a million tokens"
-                )
+            check_endpoint(step.model, max_cost)
+
+
+def check_endpoint(model: Endpoint, max_cost: float | None) -> None:
+    if model.is_openai and not os.environ.get("OPENAI_API_KEY", "").strip():
+        raise InputError(f"{model.name} is served by OpenAI; set OPENAI_API_KEY")
+    if max_cost is not None and not model.spec.prices:
+        raise InputError(
+            f"--max-cost needs the prices of {model.name}; under its `model`, add "
+            "`prices: {input: ..., output: ...}` in dollars for a million tokens"
+        )
 
 
 class _Planner:
@@ -77,7 +81,7 @@ class _Planner:
         self.plan = Plan()
         self.remark = ""
         self._outputs: dict[str, Output] = {}
-        self._estimates: dict[tuple[str, str], Estimate | None] = {}
+        self._estimates: dict[tuple[object, ...], Estimate | None] = {}
 
     def go_through(self, datasets: Sequence[Dataset], chosen: Settings | None) -> list[Evaluation]:
         done = []
@@ -107,20 +111,23 @@ class _Planner:
     def _estimate(self, job: Job) -> Estimate | None:
         """Checkpoints of one model, and the seeds of one stage, are measured once."""
         model = job.model.base if isinstance(job.model, LocalModel) else job.model
-        key = model.key, job.stage.model_dump_json() if isinstance(job, Train) else job.inputs
+        key = model.key, job.inputs, job.model.labels if isinstance(job.model, LocalModel) else None
         if key not in self._estimates:
             place: list[str | int] = ["model", "name"]
             try:
-                ruler = ruler_for(model)
+                ruler = ruler_for(job.model)
                 if isinstance(job, Train):
-                    place = ["training", self.submission.training.index(job.stage)]
+                    place = ["training", [job.stage in grid.options for grid in self.submission.training].index(True)]
                     self._estimates[key] = _training_estimate(job)
                 else:
                     place = ["method", "imagination" if isinstance(job, Elaborate) else "name"]
                     if isinstance(job, Predict) and job.method.name == "classifier" and not ruler.labels:
-                        raise InputError(f"{model.name} has no classification head; name a model that has one")
+                        raise InputError(
+                            f"{job.model.name} has no classification head; name a model or adapter that has one, or "
+                            "train one with `stage: classification`"
+                        )
                     request = job.request() if isinstance(job, Elaborate) else job.prepare().request
-                    _check_family(model, request)
+                    check_family(model, request)
                     self._estimates[key] = ruler.estimate(request)
             except InputError as error:
                 raise self.submission.fault(place, str(error)) from None
@@ -128,17 +135,24 @@ class _Planner:
 
 
 def _training_estimate(job: Train) -> Estimate | None:
-    tokenizer = load_tokenizer(job.model.base)
-    if tokenizer.shape.family != "decoder":
-        raise InputError(
-            f"causal-lm trains decoders, and {job.model.name} is an {tokenizer.shape.family}; use one like gpt2"
-        )
-    if not all(map(locate, job.stage.corpus)):
+    stage, base, tokenizer = job.stage, job.model.base, load_tokenizer(job.model.base)
+    family = tokenizer.shape.family
+    if stage.stage == "causal-lm" and family != "decoder":
+        raise InputError(f"causal-lm trains decoders, and {base.name} is an {family}; use one like gpt2")
+    if stage.stage == "masked-lm" and (family != "encoder" or tokenizer.raw.mask_token_id is None):
+        raise InputError(f"masked-lm trains encoders that have a mask token, unlike {base.name}; use one like BERT")
+    if job.model.adapter and job.model.adapter.library == "peft":
+        raise InputError("a PEFT adapter can be scored, but not trained on; merge it into its model and name that")
+    if stage.adapter:
+        from harness.training.trainee import check_adapter
+
+        check_adapter(stage.adapter, base, "classify" if job.labels else "language")
+    if isinstance(stage, TextStage) and not all(map(locate, stage.corpus)):
         return None
-    return Estimate(job.stage.epochs * make_blocks(job.stage, tokenizer, job.seed).train_tokens)
+    return Estimate(stage.epochs * sum(job.data().lengths))
 
 
-def _check_family(model: AnyModel, request: Request[Any]) -> None:
+def check_family(model: AnyModel, request: Request[Any]) -> None:
     if isinstance(model, LocalModel) and request.HEAD == "language" and load_tokenizer(model).shape.family == "encoder":
         raise InputError(f"{model.name} is an encoder, which can't score or write text; use similarity or classifier")
 
@@ -146,9 +160,9 @@ def _check_family(model: AnyModel, request: Request[Any]) -> None:
 def _stand_in(job: Job) -> Output:
     if isinstance(job, Predict):
         answer = Answer(None, None if job.method.name == "answer" else 0.0, prediction_norm=0)
-        return Output(answers=[[answer] * len(job.exam.items)] * len(job.method.variants))
+        return Output(answers=[[answer] * len(job.exam.items)] * len(job.method.variants(job.exam.kind)))
     if isinstance(job, Elaborate):
-        return Output(elaborations=[f"{_STAND_IN_SENTENCE} " * (job.sentences or 10)] * len(job.subjects))
+        return Output(texts=[f"{_STAND_IN_SENTENCE} " * (job.sentences or 10)] * len(job.subjects))
     checkpoints = [
         Checkpoint.model_construct(name=f"checkpoint {number}", weights=f"{job.key} {number}")  # type: ignore[call-arg]
         for number in range(1, job.stage.checkpoint_count + 1)

@@ -16,6 +16,7 @@ from harness.runs.entrant import Entrant
 from harness.runs.flow import Evaluation
 from harness.scoring import baselines
 from harness.scoring.summary import summarise
+from harness.specs.models import Weights
 from harness.specs.shipped import Shelf, shipped
 from harness.specs.submission import Submission
 from harness.specs.task import Task
@@ -54,9 +55,11 @@ def data_info(dataset: Dataset) -> stored.DataInfo:
 
 def _regime(submission: Submission, task: Task) -> stored.Regime:
     seen = {Path(reference).name.casefold() for reference in submission.model.trained_on}
-    if seen & {task.name.casefold(), task.file.name.casefold()}:
+    if submission.trains_on_tasks or seen & {task.name.casefold(), task.file.name.casefold()}:
         return "trained on the task"
-    if submission.checkpoint_count or submission.model.trained_on or submission.method.name == "classifier":
+    model = submission.model
+    is_tuned = model.trained_on or (isinstance(model, Weights) and model.adapter)
+    if submission.checkpoint_count or is_tuned or submission.method.name == "classifier":
         return "fine-tuned on other text"
     return "few-shot" if submission.method.shot_count else "zero-shot"
 
@@ -92,6 +95,7 @@ def complete_record(entrant: Entrant, dataset: Dataset, evaluation: Evaluation) 
         used = entrant.checkpoints.get(str(evaluation.test.candidate.settings.get("checkpoint")), model)
         result.model.commit = None if model.folder else model.identity
         result.model.weights = used.identity if used.folder else None
+        result.model.adapter = model.adapter.identity if model.adapter else None
     result.submission.key = entrant.key
     details = {
         "n": len(dataset.splits["test"]),

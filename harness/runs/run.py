@@ -55,7 +55,7 @@ def dry_run(submission: Submission, tasks: Sequence[Task], options: Options) -> 
     plan.unplanned = [name for name, files in missing.items() if files]
     plan.downloads = [
         *dict.fromkeys(file for files in missing.values() for file in files),
-        *(corpus.filename for stage in submission.training for corpus in stage.corpus if not locate(corpus)),
+        *(corpus.filename for grid in submission.training for corpus in grid.corpora if not locate(corpus)),
         *(f"the weights of {m.name}" for m in plan.models_to_run if isinstance(m, LocalModel) and not has_weights(m)),
     ]
     return plan
@@ -135,7 +135,7 @@ def _prepare(submission: Submission, tasks: Sequence[Task], options: Options) ->
     for task in tasks:
         check_local_files(task)
     loaded = {task.name: load_dataset(task, options.limit) for task in tasks if not missing_downloads(task)}
-    corpora = [corpus for stage in submission.training for corpus in stage.corpus]
+    corpora = [corpus for grid in submission.training for corpus in grid.corpora]
     for corpus in corpora:
         if corpus.find:
             fetch(corpus)

@@ -74,23 +74,13 @@ class SubmissionView:
         return yaml.safe_dump(self.info.spec, sort_keys=False, allow_unicode=True, width=100)
 
     def losses(self) -> Iterator[tuple[Chart, Table]]:
-        """A chart and a table for each stage of the recipe, with all of its seeds."""
-        runs, seeds = self.row.latest.training, max(len(self.row.latest.seeds), 1)
-        for first in range(0, len(runs), seeds):
-            stage = runs[first : first + seeds]
-            series = [each for run in stage for each in _loss_series(run, f", seed {run.seed}" if seeds > 1 else "")]
-            points = [point for each in series for point in each.points]
-            x, y = linear_axis("Tokens trained on", (p.x for p in points)), linear_axis("Loss", (p.y for p in points))
-            title = (
-                f"{stage[0].stage}: {stage[0].train_tokens:,} training and {stage[0].held_out_tokens:,} held-out tokens"
-            )
-            lines = [
-                [Cell(c.name), *(Cell(value=v) for v in (run.seed, c.tokens, c.train_loss, c.held_out_loss))]
-                for run in stage
-                for c in run.checkpoints
-            ]
-            header = list(map(Cell, ["Checkpoint", "Seed", "Tokens", "Training loss", "Held-out loss"]))
-            yield Chart(title, x, y, series), Table(title, header, lines)
+        """A chart and a table for each training, with all of its seeds. Tasks share all but their own heads."""
+        seen: list[list[Training]] = []
+        for result in (entry.result for entry in self.complete if entry.unranked != "earlier version"):
+            for first in range(0, len(result.training), len(result.seeds)):
+                if (runs := result.training[first : first + len(result.seeds)]) not in seen:
+                    seen.append(runs)
+                    yield _losses(runs, result.task.title)
 
     def selections(self) -> Iterator[tuple[Result, Chart | None, Table]]:
         for result in (entry.result for entry in self.complete if len(entry.result.candidates) > 1):
@@ -126,6 +116,28 @@ def _score(result: Result, unranked: str | None = None) -> Cell:
     note = metric_name(result.leading) + (f", unranked: {unranked}" if unranked else "")
     cell = Cell.of(result.metrics[result.leading], note)
     return replace(cell, at_chance=cell.low is not None and cell.low <= (result.chance or 0))
+
+
+def _losses(runs: list[Training], task: str) -> tuple[Chart, Table]:
+    first, is_classifier = runs[0], runs[0].stage == "classification"
+    series = [each for run in runs for each in _loss_series(run, f", seed {run.seed}" if len(runs) > 1 else "")]
+    points = [point for each in series for point in each.points]
+    x, y = linear_axis("Tokens trained on", (p.x for p in points)), linear_axis("Loss", (p.y for p in points))
+    name = ", ".join(filter(None, [first.stage + f" on {task}" * is_classifier, describe(first.settings)]))
+    facts = [f"{first.train_tokens:,} training and {first.held_out_tokens:,} held-out tokens"]
+    facts += [f"{first.truncated:,} items truncated"] * bool(first.truncated)
+    facts += [f"{first.trained_parameters:,} weights trained"] if first.trained_parameters else []
+    title = f"{name}: {', '.join(facts)}"
+    header = ["Checkpoint", "Seed", "Tokens", "Training loss", "Held-out loss", *["Weighted dev F1"] * is_classifier]
+    lines = [
+        [
+            Cell(c.name, note="kept" * (c.name == run.best), strong=c.name == run.best),
+            *(Cell(value=v) for v in [run.seed, c.tokens, c.train_loss, c.held_out_loss, c.held_out_f1]),
+        ][: len(header)]
+        for run in runs
+        for c in run.checkpoints
+    ]
+    return Chart(title, x, y, series), Table(title, list(map(Cell, header)), lines)
 
 
 def _loss_series(run: Training, suffix: str) -> list[Series]:

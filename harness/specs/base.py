@@ -119,6 +119,11 @@ def shorthand(key: str) -> Callable[[Any], Any]:
     return lambda value: {key: value} if isinstance(value, str) else value
 
 
+def is_unset(value: object) -> bool:
+    """For `exclude_if`: a key that is not used stays out of the hashes that name jobs and submissions."""
+    return not value
+
+
 def beside(value: str) -> Path:
     """The path that a value means, seen from the file in which it was written."""
     folder = value.place.file.parent if isinstance(value, Scalar) else Path()

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from harness.errors import InputError, quote, suggest
 from harness.specs.base import KeyFault
+from harness.specs.cothought import CoThought
 from harness.specs.document import Block, locate, read_document
-from harness.specs.shipped import find, is_yaml, shipped
+from harness.specs.methods import Worded
+from harness.specs.shipped import Shelf, find, is_yaml, shipped
 from harness.specs.submission import Submission
 from harness.specs.task import Task
 
@@ -18,14 +20,20 @@ def load_task(reference: str) -> Task:
 
 
 def load_submission(reference: str) -> Submission:
-    document = _extended(find("submissions", reference), ())
+    document = _extended("submissions", find("submissions", reference), ())
     if {"kind", "data"} <= document.keys():
         raise InputError(f"{document.place}: this is a task; give it with --task, beside a submission")
     return Submission.parse(_named(document))
 
 
-def load_either(reference: str) -> Task | Submission:
-    """A task or a submission, told apart by its keys."""
+def load_cothought(reference: str) -> CoThought:
+    return CoThought.parse(_named(_extended("cothought", find("cothought", reference), ())))
+
+
+def load_any(reference: str) -> Task | Submission | CoThought:
+    """A task, a submission or a CoThought recipe, told apart by its keys and by what it extends."""
+    if reference in shipped("cothought"):
+        return load_cothought(reference)
     if reference in shipped("tasks"):
         return load_task(reference)
     if reference in shipped("submissions"):
@@ -34,7 +42,12 @@ def load_either(reference: str) -> Task | Submission:
         names = [*shipped("tasks"), *shipped("submissions")]
         fix = "check the path" if is_yaml(reference) else suggest(reference, names)
         raise InputError(f"{quote(reference)} is neither a file nor a shipped task or submission; {fix}")
-    keys = read_document(Path(reference).expanduser()).keys()
+    document = read_document(Path(reference).expanduser())
+    keys = document.keys()
+    if keys & (CoThought.model_fields.keys() - Submission.model_fields.keys()) or document.get("extends") in [
+        *shipped("cothought")
+    ]:
+        return load_cothought(reference)
     is_task = len(keys & Task.model_fields.keys()) > len(keys & {"extends", *Submission.model_fields})
     return load_task(reference) if is_task else load_submission(reference)
 
@@ -66,15 +79,21 @@ def _check_fit(submission: Submission, task: Task) -> None:
     method = submission.method
     try:
         method.check_kind(task.kind)
+        if isinstance(method, Worded) and task.kind == "classification":
+            method.words_for(task.labels)
     except KeyFault as fault:
         raise submission.fault(["method", *fault.path], f"task {task.name}: {fault}") from None
+    for split in ("train", "dev") if submission.trains_on_tasks else ():
+        if split not in task.cuts:
+            fix = "add one under its `data`" + (", or `splits: {dev: {from: train, size: 0.1}}`" * (split == "dev"))
+            raise submission.fault(["training"], f"classification needs a {split} split of task {task.name}; {fix}")
     if "dev" in task.cuts:
         return
     no_dev = f"task {task.name} has no dev split to choose on; add one, or"
-    if len(method.variants) > 1:
-        key = next(iter(method.variants[0]))
+    if len(variants := method.variants(task.kind)) > 1:
+        key = next(iter(variants[0]))
         raise submission.fault(
-            ["method"], f"{len(method.variants)} candidates differ in {key}, but {no_dev} keep one under `{key}s`"
+            ["method"], f"{len(variants)} candidates differ in {key}, but {no_dev} keep one under `{key}s`"
         )
     if submission.checkpoint_count > 1:
         key = "training" if submission.training else "model"
@@ -94,20 +113,20 @@ def _named(document: Block) -> Block:
     return document
 
 
-def _extended(file: Path, children: tuple[Path, ...]) -> Block:
+def _extended(shelf: Shelf, file: Path, children: tuple[Path, ...]) -> Block:
     document = read_document(file)
     if "extends" in document:
         place = locate(document, ["extends"])[0]
         reference = document.pop("extends")
         try:
             if not isinstance(reference, str):
-                raise InputError("name one submission, shipped or as a file")
-            parent = find("submissions", reference)
+                raise InputError("name one file, or one that is shipped")
+            parent = find(shelf, reference)
             if any(parent.samefile(seen) for seen in (file, *children)):
                 raise InputError(f"{parent} leads back to this file; break the circle")
         except InputError as error:
             raise InputError(f"{place}: extends: {error}") from None
-        for key, inherited in _extended(parent, (*children, file)).items():
+        for key, inherited in _extended(shelf, parent, (*children, file)).items():
             if key not in _NOT_INHERITED:
                 _inherit(document, key, inherited)
     for key in [key for key, value in document.items() if value is None]:

@@ -1,12 +1,13 @@
 """The `method` block of a submission."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from harness.errors import suggest
-from harness.specs.base import KeyFault, OneOrMore, Spec, Text, distinct, shorthand
+from harness.specs.base import KeyFault, OneOrMore, Spec, Text, distinct, is_unset, shorthand
 from harness.specs.models import Model
 from harness.specs.task import TEXT_ROLES
 from harness.specs.templates import TemplateText, template
@@ -28,8 +29,7 @@ class BaseMethod(Spec):
     name: str
     imagination: Imagination | None = None
 
-    @property
-    def variants(self) -> list[Settings]:
+    def variants(self, kind: Kind) -> list[Settings]:
         """The method's own candidates. One pass of the model answers for all of them."""
         return [{}]
 
@@ -46,8 +46,25 @@ class BaseMethod(Spec):
             raise KeyFault(["imagination"], "it wraps similarity or likelihood, on verification tasks; remove it")
 
 
-class Similarity(BaseMethod):
-    KINDS = ("verification",)
+class Worded(BaseMethod):
+    """A method that shows the model a classification task's labels, or the words that stand for them."""
+
+    wordings: dict[str, Text] = Field(default_factory=dict, exclude_if=is_unset)
+
+    def words_for(self, labels: Sequence[str]) -> list[str]:
+        """Raises a `KeyFault` unless each label has a wording of its own, or none is given."""
+        known = {label.casefold(): words for label, words in self.wordings.items()}
+        for label in labels if known else ():
+            if label.casefold() not in known:
+                raise KeyFault(["wordings"], f'the label "{label}" has no wording; add `{label}: WORDS`')
+        words = [known.get(label.casefold(), label) for label in labels]
+        if len({each.casefold() for each in words}) < len(words):
+            raise KeyFault(["wordings"], "two labels have the same wording; give each its own")
+        return words
+
+
+class Similarity(Worded):
+    KINDS = ("verification", "classification")
 
     name: Literal["similarity"]
     descriptions: Annotated[OneOrMore[Text], AfterValidator(distinct)] = (
@@ -56,16 +73,15 @@ class Similarity(BaseMethod):
         "This statement is logical",
     )
 
-    @property
-    def variants(self) -> list[Settings]:
-        return [{"description": description} for description in self.descriptions]
+    def variants(self, kind: Kind) -> list[Settings]:
+        return [{"description": description} for description in self.descriptions] if kind == "verification" else [{}]
 
 
 def _for_every_kind(value: Any) -> Any:
     return dict.fromkeys(get_args(Kind), value) if isinstance(value, str) else value
 
 
-class Prompted(BaseMethod):
+class Prompted(Worded):
     """A method that puts the item into a prompt, after solved examples if it has `shots`."""
 
     TEMPLATES: ClassVar[dict[Kind, str]]
@@ -96,11 +112,19 @@ YES_NO_QUESTION = (
     "{% if premise %}{{ premise }}\nStatement: {{ hypothesis }}\nQuestion: Does the statement follow?"
     "{% else %}Statement: {{ hypothesis }}\nQuestion: Is the statement true?{% endif %} Yes or No?"
 )
+LABEL_QUESTION = (
+    "{{ text }}\n{% if text_pair %}{{ text_pair }}\n{% endif %}"
+    "Question: Which label fits? Reply with one of: {{ options }}.\nAnswer:"
+)
 
 
 class Likelihood(Prompted):
-    KINDS = ("verification", "choice")
-    TEMPLATES: ClassVar[dict[Kind, str]] = {"verification": YES_NO_QUESTION + "\nAnswer:", "choice": "{{ context }}"}
+    KINDS = ("verification", "classification", "choice")
+    TEMPLATES: ClassVar[dict[Kind, str]] = {
+        "verification": YES_NO_QUESTION + "\nAnswer:",
+        "classification": LABEL_QUESTION,
+        "choice": "{{ context }}",
+    }
 
     name: Literal["likelihood"]
     answers: Annotated[tuple[Text, ...], AfterValidator(distinct)] = ("Yes", "No")
@@ -116,8 +140,7 @@ class Ask(Prompted):
     KINDS = ("verification", "classification", "choice")
     TEMPLATES: ClassVar[dict[Kind, str]] = {
         "verification": YES_NO_QUESTION + "\nAnswer:",
-        "classification": "{{ text }}\n{% if text_pair %}{{ text_pair }}\n{% endif %}"
-        "Question: Which label fits? Reply with one of: {{ options }}.\nAnswer:",
+        "classification": LABEL_QUESTION,
         "choice": "{{ context }}\n{{ options }}\nQuestion: Which option is right? Reply with its letter.\nAnswer:",
     }
 

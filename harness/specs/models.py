@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, model_validator
 
 from harness.errors import quote
-from harness.specs.base import KeyFault, OneOrMore, Portable, Spec, Text, beside, shorthand
+from harness.specs.base import KeyFault, OneOrMore, Portable, Spec, Text, beside, is_unset, shorthand
 from harness.specs.sources import WebAddress
 
 
@@ -41,28 +41,38 @@ def _pattern(value: Any) -> Any:
 Dtype = Literal["float32", "bfloat16", "float16"]
 
 
-class Weights(Spec):
-    backend: Literal["transformers"]
+class Repository(Spec):
+    """A model or an adapter, on the hub or in a folder."""
+
     name: Annotated[Text, BeforeValidator(_hub_id_or_folder), Portable]
     revision: Text | None = None
-    checkpoints: OneOrMore[Annotated[str, BeforeValidator(_pattern), Portable]] = ()
-    dtype: Dtype = "float32"
-    trained_on: tuple[str, ...] = ()
 
     @property
     def folder(self) -> Path | None:
         return Path(self.name) if Path(self.name).is_absolute() else None
+
+    @model_validator(mode="after")
+    def _revision_needs_the_hub(self) -> Self:
+        if self.folder and self.revision:
+            raise KeyFault(["revision"], f"the folder {self.folder} has no revisions; remove the key")
+        return self
+
+
+class Weights(Repository):
+    backend: Literal["transformers"]
+    adapter: Annotated[Repository, BeforeValidator(shorthand("name"))] | None = Field(None, exclude_if=is_unset)
+    checkpoints: OneOrMore[Annotated[str, BeforeValidator(_pattern), Portable]] = ()
+    dtype: Dtype = "float32"
+    trained_on: tuple[str, ...] = ()
 
     @property
     def checkpoint_folders(self) -> list[Path]:
         return list(dict.fromkeys(folder for pattern in self.checkpoints for folder in _folders(pattern)))
 
     @model_validator(mode="after")
-    def _revision_needs_the_hub(self) -> Self:
-        if self.folder and self.revision:
-            raise KeyFault(
-                ["revision"], f"the model is the folder {self.folder}, which has no revisions; remove the key"
-            )
+    def _adapter_or_checkpoints(self) -> Self:
+        if self.adapter and self.checkpoints:
+            raise KeyFault(["adapter"], "`checkpoints` are whole models; keep one of the two keys")
         return self
 
 

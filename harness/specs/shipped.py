@@ -8,7 +8,7 @@ from harness.files import shipped_root
 from harness.specs.base import beside
 from harness.specs.document import Scalar
 
-Shelf = Literal["tasks", "submissions", "corpora"]
+Shelf = Literal["tasks", "submissions", "corpora", "cothought"]
 
 
 def shipped(shelf: Shelf) -> dict[str, Path]:

@@ -79,7 +79,7 @@ class Generator(Spec):
     seed: int = 0
 
 
-TableFormat = Literal["csv", "tsv", "xlsx", "json", "jsonl", "parquet"]
+TableFormat = Literal["csv", "tsv", "xlsx", "json", "jsonl", "parquet", "files"]
 
 
 class TableSource(FileSource):
@@ -95,6 +95,7 @@ class TableSource(FileSource):
     columns: tuple[Text, ...] = ()
     quoting: bool = True
     constants: dict[str, str] = Field(default_factory=dict)
+    where: dict[str, str] = Field(default_factory=dict)
 
     @property
     def is_remote(self) -> bool:
@@ -105,6 +106,7 @@ class Corpus(FileSource):
     """Running text for a training stage."""
 
     format: Literal["text", "srt", "opus", "jsonl", "chat"] | None = None
+    without: Text | None = None
     speakers: tuple[Text, ...] = ()
     title: str = ""
     licence: str = ""

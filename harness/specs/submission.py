@@ -1,5 +1,6 @@
 """A submission file: a model, an optional recipe, and one method."""
 
+import math
 from functools import reduce
 from operator import getitem
 from typing import Annotated, Any, Self
@@ -11,7 +12,7 @@ from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Portable, Sp
 from harness.specs.methods import Method
 from harness.specs.models import Api, Model, Weights
 from harness.specs.shipped import find, shipped
-from harness.specs.training import CausalLM
+from harness.specs.training import MAX_COMBINATIONS, Classification, Grid
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 _LOCAL_ONLY = ("sentences", "top_p", "max_new_tokens")
@@ -31,7 +32,7 @@ class Submission(FileSpec):
     title: str = ""
     description: str = ""
     model: Model
-    training: OneOrMore[CausalLM] = ()
+    training: OneOrMore[Grid] = ()
     method: Method
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(distinct)] = (0,)
     tasks: Annotated[
@@ -50,10 +51,39 @@ class Submission(FileSpec):
                 raise KeyFault(["method", "imagination"], "an embedding model can't elaborate; add a chat `model`")
         elif self.training and self.model.checkpoints:
             raise KeyFault(["model", "checkpoints"], "`training` makes its own checkpoints; keep one of the two keys")
-        if self.training and self.method.name == "classifier":
-            raise KeyFault(["training"], "causal-lm trains no classifier; use another method, or remove the key")
         if self.overall_best and self.method.imagination and self.checkpoint_count > 1:
             raise KeyFault(["overall_best"], "each task imagines with its own checkpoint; set this to false")
+        return self
+
+    @model_validator(mode="after")
+    def _recipe_fits(self) -> Self:
+        for number, grid in enumerate(self.training[:-1]):
+            if isinstance(grid.first, Classification):
+                raise KeyFault(["training", number], "classification trains each task's own head; put it last")
+        if self.training and self.trains_on_tasks != (self.method.name == "classifier"):
+            if self.trains_on_tasks:
+                raise KeyFault(["method"], "only `classifier` uses the head that classification trains; name it")
+            raise KeyFault(["training"], "`classifier` needs a head; end with `stage: classification`")
+        if self.trains_on_tasks and getattr(self.method, "labels", None):
+            raise KeyFault(["method", "labels"], "the trained head has the task's own labels; remove the key")
+        if math.prod(len(grid.options) for grid in self.training) > MAX_COMBINATIONS:
+            raise KeyFault(["training"], f"its lists have more than {MAX_COMBINATIONS} combinations; shorten them")
+        return self
+
+    @model_validator(mode="after")
+    def _one_adapter(self) -> Self:
+        """Once the model has an adapter, later stages go on with that one."""
+        kinds: set[str | None] = {None} if isinstance(self.model, Weights) and self.model.adapter else set()
+        for number, grid in enumerate(self.training):
+            for stage in grid.options:
+                path: list[str | int] = ["training", number]
+                if kinds and stage.adapter and kinds != {stage.adapter}:
+                    raise KeyFault([*path, "adapter"], "the model has an adapter, which trains on; remove the key")
+                if kinds and (stage.trains == "model" or (stage.trains == "head" and stage.stage != "classification")):
+                    raise KeyFault([*path, "trains"], "the model has an adapter, which trains on; remove the key")
+                if not kinds and stage.trains == "adapter" and not stage.adapter:
+                    raise KeyFault([*path, "trains"], "say which kind, as in `adapter: seq_bn`")
+            kinds = kinds or {stage.adapter for stage in grid.options if stage.adapter}
         return self
 
     @model_validator(mode="after")
@@ -77,9 +107,16 @@ class Submission(FileSpec):
         return None
 
     @property
+    def trains_on_tasks(self) -> bool:
+        return bool(self.training) and isinstance(self.training[-1].first, Classification)
+
+    @property
     def checkpoint_count(self) -> int:
+        """How many checkpoints are candidates."""
         if self.training:
-            return self.training[-1].checkpoint_count
+            *earlier, last = self.training
+            kept = sum(stage.checkpoint_count if stage.KEEPS_EVERY_CHECKPOINT else 1 for stage in last.options)
+            return kept * math.prod(len(grid.options) for grid in earlier)
         return len(self.model.checkpoint_folders) if isinstance(self.model, Weights) else 0
 
     @property

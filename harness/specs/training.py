@@ -1,16 +1,32 @@
 """The `training` block of a submission: its recipe."""
 
-from typing import Annotated, Any, Literal
+import itertools
+import math
+import re
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
-from harness.errors import InputError
-from harness.specs.base import OneOrMore, Spec, beside
-from harness.specs.document import read_document
+from harness.errors import InputError, quote
+from harness.specs.base import KeyFault, OneOrMore, Spec, beside, is_unset
+from harness.specs.document import Block, read_document
 from harness.specs.shipped import find, is_yaml, shipped
 from harness.specs.sources import Corpus
+from harness.types import Settings
+
+MAX_COMBINATIONS = 256
 
 Count = Annotated[int, Field(gt=0)]
+Rate = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Trains = Literal["model", "adapter", "head"]
 
 
 def _corpus(value: Any) -> Any:
@@ -25,21 +41,150 @@ def _corpus(value: Any) -> Any:
         raise ValueError(str(error)) from None
 
 
-class CausalLM(Spec):
-    stage: Literal["causal-lm"]
-    corpus: OneOrMore[Annotated[Corpus, BeforeValidator(_corpus)]]
-    max_documents: Count | None = None
-    document_tokens: Count | None = None
-    max_tokens: Count | None = None
-    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    block_size: Annotated[int, Field(ge=2)] = 256
-    batch_size: Count = 2
-    epochs: Count = 1
+NamedCorpus = Annotated[Corpus, BeforeValidator(_corpus)]
+
+
+def _adapter_kind(value: str) -> str:
+    """The adapters library would also take a file's path."""
+    one = r"\s*[\w+]+(\[[\w\s=,.'\"\[\]+-]*\])?\s*"
+    if not re.fullmatch(rf"{one}(\|{one})*", value):
+        raise ValueError(
+            f"{quote(value)} is no kind of adapter; write one such as seq_bn or lora[r=16]. A ready adapter goes under "
+            "`model`"
+        )
+    return value
+
+
+class BaseStage(Spec):
+    KEEPS_EVERY_CHECKPOINT: ClassVar[bool] = False
+
+    stage: str
+    adapter: Annotated[str, AfterValidator(_adapter_kind)] | None = Field(None, exclude_if=is_unset)
+    trains: Trains | None = Field(None, exclude_if=is_unset)
+    batch_size: Count
+    epochs: Count
     checkpoints: Count | None = None
-    learning_rate: Annotated[float, Field(gt=0)] = 2e-4
+    patience: Count | None = Field(None, exclude_if=is_unset)
+    learning_rate: Rate | None = None
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    precision: Literal["float32", "bfloat16"] = Field("float32", exclude_if=lambda value: value == "float32")
 
     @property
     def checkpoint_count(self) -> int:
         return self.checkpoints or self.epochs
+
+    def steps(self, examples: int) -> int:
+        return self.epochs * math.ceil(examples / self.batch_size)
+
+    @model_validator(mode="after")
+    def _settings_fit(self) -> Self:
+        if self.adapter and self.trains not in (None, "adapter"):
+            raise KeyFault(["trains"], "a new `adapter` has to be trained; keep one of the two keys")
+        if self.patience and self.KEEPS_EVERY_CHECKPOINT:
+            raise KeyFault(
+                ["patience"], "the tasks choose among this stage's checkpoints, so it runs on; remove the key"
+            )
+        return self
+
+
+class TextStage(BaseStage):
+    """A stage that learns from running text."""
+
+    corpus: OneOrMore[NamedCorpus]
+    max_documents: Count | None = None
+    document_tokens: Count | None = None
+    max_tokens: Count | None = None
+    held_out: Share
+    block_size: Annotated[int, Field(ge=2)]
+
+
+class CausalLM(TextStage):
+    KEEPS_EVERY_CHECKPOINT = True
+
+    stage: Literal["causal-lm"]
+    batch_size: Count = 2
+    epochs: Count = 1
+    learning_rate: Rate = 2e-4
+    held_out: Share = 0.2
+    block_size: Annotated[int, Field(ge=2)] = 256
+
+
+class MaskedLM(TextStage):
+    stage: Literal["masked-lm"]
+    batch_size: Count = 8
+    epochs: Count = 2
+    learning_rate: Rate = 1e-4
+    held_out: Share = 0.1
+    block_size: Annotated[int, Field(ge=8)] = 512
+    masking: Share = 0.15
+
+
+class Classification(BaseStage):
+    """A new head for each task, trained on that task's train split."""
+
+    stage: Literal["classification"]
+    batch_size: Count = 32
+    epochs: Count = 4
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.06
+    max_length: Annotated[int, Field(ge=8)] | None = None
+
+
+Stage = Annotated[CausalLM | MaskedLM | Classification, Field(discriminator="stage")]
+
+
+class Grid(Spec):
+    """A stage as it is written. Where it has lists of values, each combination of them is an option."""
+
+    options: tuple[Stage, ...]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, written: Any) -> Any:
+        if not isinstance(written, Block):
+            return {"options": [written]}
+        lists = {key: values for key, values in written.items() if isinstance(values, list) and key != "corpus"}
+        for key, values in lists.items():
+            if key == "stage" or not values:
+                raise KeyFault([key], "write one value here")
+        if math.prod(map(len, lists.values())) > MAX_COMBINATIONS:
+            raise ValueError(f"its lists have more than {MAX_COMBINATIONS} combinations; shorten them")
+        options = [Block(written | dict(zip(lists, each, strict=True))) for each in itertools.product(*lists.values())]
+        for option in options:
+            option.place = written.place
+        known: dict[str, type[BaseStage]] = {
+            "causal-lm": CausalLM,
+            "masked-lm": MaskedLM,
+            "classification": Classification,
+        }
+        written.known_keys = list(known.get(str(written.get("stage")), BaseStage).model_fields)
+        return {"options": options}
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len({option.model_dump_json() for option in self.options}) < len(self.options):
+            raise ValueError("a list has one value twice; keep one")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        dumps = serialize(self)["options"]
+        lists = {key: list(dict.fromkeys(getattr(option, key) for option in self.options)) for key in self.varied}
+        return dict(dumps[0]) | lists
+
+    @property
+    def first(self) -> Stage:
+        """What all options share, such as the kind of stage and its corpus, can be read from this one."""
+        return self.options[0]
+
+    @property
+    def corpora(self) -> tuple[Corpus, ...]:
+        return self.first.corpus if isinstance(self.first, TextStage) else ()
+
+    @property
+    def varied(self) -> list[str]:
+        return [key for key, value in self.first if any(getattr(option, key) != value for option in self.options)]
+
+    def settings(self, option: Stage, prefix: str = "") -> Settings:
+        """What tells an option from the others."""
+        return {prefix + key: str(getattr(option, key)) for key in self.varied}

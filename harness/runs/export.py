@@ -1,0 +1,76 @@
+"""A result's chosen checkpoint, copied from the cache to a folder that transformers or adapters loads."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import HarnessError, InputError
+from harness.models.source import folder_hash
+from harness.results.format import Checkpoint, Result, Training
+from harness.results.store import read_submission
+from harness.runs.cache import checkpoint_folders
+from harness.runs.model_card import BASE_FOLDER, model_card
+
+
+def export(folder: Path, target: Path, seed: int | None) -> None:
+    result = _trained_result(folder)
+    if seed is None:
+        seed = result.seeds[0]
+    if seed not in result.seeds:
+        raise InputError(f"{folder} has no seed {seed}; use one of: {', '.join(map(str, result.seeds))}")
+    if target.exists() and any(target.iterdir()):
+        raise InputError(f"{target} is not empty; name a new folder")
+    *earlier, last = _lineage(result, seed)
+    chosen = _cached(last)
+    base = None
+    if _is_adapter(chosen):  # a stage that trained the whole model has made the adapter's base
+        base = next((each for each in map(_cached, reversed(earlier)) if not _is_adapter(each)), None)
+    target.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.absolute().parent, prefix=f".{target.name}.") as scratch:
+        draft = shutil.copytree(chosen, Path(scratch, "draft"))
+        if base:
+            shutil.copytree(base, draft / BASE_FOLDER)
+        config = json.loads((chosen / ("adapter_config.json" if _is_adapter(chosen) else "config.json")).read_bytes())
+        architecture = None if _is_adapter(chosen) else config["architectures"][0]
+        (draft / "README.md").write_text(model_card(result, seed, architecture, bool(base)), encoding="utf-8")
+        target.mkdir(exist_ok=True)
+        for file in draft.iterdir():
+            file.rename(target / file.name)
+
+
+def _trained_result(folder: Path) -> Result:
+    found = list(read_submission(folder).values())
+    if len(found) > 1:
+        raise InputError(f"each task chooses its own checkpoint; name one result, such as {found[0].folder}")
+    result = found[0].result
+    if result.status != "complete":
+        raise InputError(f"{folder} is not complete, but {result.status}; run its submission again")
+    if not result.training:
+        raise InputError(f"{folder} is of a submission without `training`, so it has no checkpoint of its own")
+    return result
+
+
+def _lineage(result: Result, seed: int) -> list[Checkpoint]:
+    """For each stage, the checkpoint that the chosen candidate came through."""
+    runs: Sequence[Training] = [
+        run for run in result.training if run.seed == seed and run.settings.items() <= result.selected.items()
+    ]
+    name = result.selected.get("checkpoint")
+    last = next(checkpoint for checkpoint in runs[-1].kept if name in (None, checkpoint.name))
+    return [*(run.kept[-1] for run in runs[:-1]), last]
+
+
+def _cached(checkpoint: Checkpoint) -> Path:
+    for folder in checkpoint_folders(checkpoint.weights):
+        if folder_hash(folder) == checkpoint.weights:
+            return folder
+    raise HarnessError(
+        "this result's checkpoint is not in the cache, or is damaged; set HARNESS_CACHE to the cache that it ran with, "
+        "or run its submission again"
+    )
+
+
+def _is_adapter(folder: Path) -> bool:
+    return (folder / "adapter_config.json").is_file()

@@ -1,0 +1,215 @@
+"""The training loop: AdamW and a linear schedule, as transformers' Trainer has by default."""
+
+import contextlib
+import math
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import torch
+from transformers import get_linear_schedule_with_warmup
+
+from harness.errors import HarnessError
+from harness.files import replacing
+from harness.hashing import digest
+from harness.models.devices import is_out_of_memory
+from harness.models.requests import Watch
+from harness.models.source import LocalModel, folder_hash
+from harness.models.tokenizer import load_tokenizer
+from harness.results.format import Checkpoint, Training
+from harness.specs.training import BaseStage, MaskedLM
+from harness.training.blocks import Blocks
+from harness.training.causal_lm import NextToken
+from harness.training.classification import Labels
+from harness.training.lessons import Lessons
+from harness.training.masked_lm import MaskedTokens
+from harness.training.objective import Check, Objective
+from harness.training.trainee import Trainee
+
+_MAX_GRADIENT_NORM = 1.0
+_DEFAULT_RATES = {"model": 3e-5, "adapter": 5e-4, "head": 1e-3}
+_STATE = "state.pt"
+
+
+def train(
+    stage: BaseStage,
+    start: LocalModel,
+    data: Blocks | Lessons,
+    labels: Sequence[str],
+    seed: int,
+    folder: Path,
+    device: torch.device,
+    watch: Watch,
+) -> Training:
+    """Write the checkpoints into `folder`. If that holds an interrupted run, continue from its last checkpoint."""
+    tokenizer = load_tokenizer(start)
+    objective: Objective
+    if isinstance(data, Lessons):
+        objective = Labels(data, tokenizer.shape)
+    else:
+        objective = MaskedTokens(data, tokenizer, stage.masking) if isinstance(stage, MaskedLM) else NextToken(data)
+    with _repeatable(device):
+        _reseed(seed, "start")
+        trainee = Trainee(stage, start, objective.HEAD, labels, device)
+        return _Loop(stage, trainee, objective, data, seed, folder).run(watch)
+
+
+@contextlib.contextmanager
+def _repeatable(device: torch.device) -> Iterator[None]:
+    if device.type == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(device.type == "cuda", warn_only=True)
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise HarnessError(
+                "training ran out of memory; use a larger device, an adapter, or shorter texts"
+            ) from None
+        raise
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def _reseed(seed: int, moment: object) -> None:
+    """Dropout and masks depend on the step, and not on interruptions."""
+    torch.manual_seed(int(digest(seed, moment)[:15], 16))
+
+
+class _Loop:
+    def __init__(
+        self, stage: BaseStage, trainee: Trainee, objective: Objective, data: Blocks | Lessons, seed: int, folder: Path
+    ) -> None:
+        self.stage, self.trainee, self.objective, self.data = stage, trainee, objective, data
+        self.seed, self.folder, self.model = seed, folder, trainee.model
+        self.steps = stage.steps(len(data.lengths))
+        weights = trainee.weights.values()
+        self.optimizer = torch.optim.AdamW(
+            [
+                {"params": [weight for weight in weights if weight.dim() > 1], "weight_decay": stage.weight_decay},
+                {"params": [weight for weight in weights if weight.dim() <= 1], "weight_decay": 0.0},
+            ],
+            lr=stage.learning_rate or _DEFAULT_RATES[trainee.trains],
+            fused=True,
+        )
+        self.schedule = get_linear_schedule_with_warmup(self.optimizer, round(stage.warmup * self.steps), self.steps)
+        is_mixed = stage.precision == "bfloat16"
+        self.autocast = partial(torch.autocast, self.model.device.type, torch.bfloat16, enabled=is_mixed)
+
+    def run(self, watch: Watch) -> Training:
+        stage, lengths = self.stage, self.data.lengths
+        log = self._resume() or self._begin()
+        stops = {self.steps * number // stage.checkpoint_count for number in range(1, stage.checkpoint_count + 1)}
+        done, seen = (log.checkpoints[-1].step, log.checkpoints[-1].tokens) if log.checkpoints else (0, 0)
+        epochs = (self.objective.batches(stage.batch_size, self.seed, epoch) for epoch in range(stage.epochs))
+        total_loss, targets, clock = 0.0, 0, time.monotonic()
+        with watch(stage.epochs * sum(lengths) - seen, "tokens") as advance:
+            for step, batch in enumerate((batch for batches in epochs for batch in batches), 1):
+                if step <= done:
+                    continue
+                _reseed(self.seed, step)
+                loss, count = self._step(batch)
+                tokens = sum(lengths[index] for index in batch)
+                total_loss, targets, seen = total_loss + loss, targets + count, seen + tokens
+                advance(tokens)
+                if step in stops:
+                    self._checkpoint(log, step, seen, total_loss / max(targets, 1), clock)
+                    if step == self.steps or self._has_stalled(log):
+                        break
+                    self._save_state(log)
+                    total_loss, targets, clock = 0.0, 0, time.monotonic()
+        (self.folder / _STATE).unlink(missing_ok=True)
+        self._tidy(log)
+        return log
+
+    def _begin(self) -> Training:
+        return Training(
+            stage=self.stage.stage,
+            seed=self.seed,
+            documents=self.data.documents,
+            truncated=self.data.truncated if isinstance(self.data, Lessons) else 0,
+            trained_parameters=sum(weight.numel() for weight in self.trainee.weights.values()),
+            corpus_tokens=self.data.corpus_tokens,
+            train_tokens=sum(self.data.lengths),
+            held_out_tokens=self.data.held_out_tokens,
+            initial_held_out_loss=self._check().loss,
+            checkpoints=[],
+        )
+
+    def _step(self, batch: Sequence[int]) -> tuple[float, int]:
+        self.model.train()
+        losses, total = self.objective.losses(self.model, batch), 0.0
+        while True:
+            with self.autocast():
+                loss = next(losses.sums, None)
+            if loss is None:
+                break
+            (loss / losses.targets).backward()
+            total += loss.item()
+        torch.nn.utils.clip_grad_norm_(self.trainee.weights.values(), _MAX_GRADIENT_NORM)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.schedule.step()
+        return _finite(total), losses.targets
+
+    def _check(self) -> Check:
+        self.model.eval()
+        with torch.no_grad(), self.autocast():
+            check = self.objective.check(self.model)
+        _finite(check.loss)
+        return check
+
+    def _checkpoint(self, log: Training, step: int, tokens: int, train_loss: float, since: float) -> None:
+        check = self._check()
+        checkpoint = Checkpoint(
+            name=f"step-{step}",
+            step=step,
+            tokens=tokens,
+            train_loss=train_loss,
+            held_out_loss=check.loss,
+            held_out_f1=check.f1,
+            weights=None,
+            seconds=0,
+        )
+        log.checkpoints.append(checkpoint)
+        if not self.stage.KEEPS_EVERY_CHECKPOINT:
+            log.best = max(log.checkpoints, key=lambda each: (each.held_out_f1 or 0, -each.held_out_loss)).name
+        if checkpoint in log.kept:
+            self.trainee.save(self.folder / checkpoint.name)
+            checkpoint.weights = folder_hash(self.folder / checkpoint.name)
+        checkpoint.seconds = round(time.monotonic() - since, 1)
+
+    def _has_stalled(self, log: Training) -> bool:
+        patience = self.stage.patience
+        return patience is not None and log.best not in [each.name for each in log.checkpoints[-patience:]]
+
+    def _save_state(self, log: Training) -> None:
+        state = {"optimizer": self.optimizer.state_dict(), "schedule": self.schedule.state_dict()}
+        with replacing(self.folder / _STATE) as temporary:
+            torch.save(state | {"weights": self.trainee.weights, "log": log.model_dump_json()}, temporary)
+        self._tidy(log)
+
+    def _resume(self) -> Training | None:
+        if not (self.folder / _STATE).exists():
+            return None
+        state = torch.load(self.folder / _STATE, map_location="cpu", weights_only=True)
+        for name, weight in self.trainee.weights.items():
+            weight.data.copy_(state["weights"][name])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.schedule.load_state_dict(state["schedule"])
+        return Training.model_validate_json(state["log"])
+
+    def _tidy(self, log: Training) -> None:
+        """A checkpoint that was bettered goes only once no saved state needs it."""
+        for checkpoint in log.checkpoints:
+            if checkpoint not in log.kept:
+                shutil.rmtree(self.folder / checkpoint.name, ignore_errors=True)
+
+
+def _finite(loss: float) -> float:
+    if not math.isfinite(loss):
+        raise HarnessError("the training loss is not a number; lower `learning_rate`")
+    return loss

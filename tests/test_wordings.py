@@ -1,0 +1,57 @@
+"""Classification without a head, through the labels' wordings."""
+
+import pytest
+import torch
+import transformers
+
+from tests.servers import serving
+from tests.test_api import api, chat, prompt
+from tests.toys import harness, predictions, review_rows, submission
+
+pytestmark = pytest.mark.usefixtures("reviews")
+WORDINGS = {"Good": "very fine", "bad": "very poor"}
+TEXTS = [text for text, _ in review_rows(["yak", "ram"])]
+
+
+def run(model, method, status=0):
+    file = submission(model, {"wordings": WORDINGS} | method, tasks=["reviews.yaml"])
+    outcome = harness("run", "--submission", file, status=status)
+    return outcome.output if status else [row["prediction"] for row in predictions("runs/mine/reviews")][: len(TEXTS)]
+
+
+def test_likelihood_takes_the_likelier_wording(tiny):
+    model = transformers.AutoModelForCausalLM.from_pretrained(tiny)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny)
+
+    def loss(text):
+        ids = tokenizer(text, return_tensors="pt").input_ids
+        return model(ids, labels=ids).loss.item()
+
+    expected = ["good" if loss(f"{text} very fine") < loss(f"{text} very poor") else "bad" for text in TEXTS]
+    assert run(tiny, {"name": "likelihood", "template": "{{ text }}"}) == expected and len(set(expected)) == 2
+
+
+def test_similarity_takes_the_closer_wording(bert):
+    model, tokenizer = transformers.AutoModel.from_pretrained(bert), transformers.AutoTokenizer.from_pretrained(bert)
+    good, bad, *texts = (
+        model(**tokenizer(text, return_tensors="pt"))[0].mean(1)
+        for text in ["a yak is good .", "a ram is bad .", *TEXTS]
+    )
+    expected = ["good" if torch.cosine_similarity(t, good) > torch.cosine_similarity(t, bad) else "bad" for t in texts]
+    wordings = {"good": "a yak is good .", "bad": "a ram is bad ."}
+    assert run(bert, {"name": "similarity", "wordings": wordings}) == expected and len(set(expected)) == 2
+
+
+def test_answer_shows_and_reads_the_wordings():
+    with serving(
+        lambda request: chat("Very fine." if "good" in prompt(request).split("\n\n")[-1] else "very poor")
+    ) as s:
+        assert run(api(s), {"name": "answer", "shots": 2}) == ["good", "bad"] * 6
+    assert all(part in prompt(s.seen[0]) for part in ("one of: very fine, very poor", "Answer: very poor\n"))
+
+
+@pytest.mark.parametrize(
+    ("wordings", "message"), [({"good": "a", "bda": "b"}, '"bad" has no wording'), ({"good": "a", "bad": "A"}, "same")]
+)
+def test_each_label_needs_its_own_wording(tiny, wordings, message):
+    assert message in run(tiny, {"name": "likelihood", "wordings": wordings}, status=2)
