@@ -1,7 +1,8 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-TASKS ?= tasks/*.yaml
+# The checksum of DBRD's archive is quoted from others, and has not been confirmed.
+TASKS ?= $(filter-out tasks/dbrd.yaml,$(wildcard tasks/*.yaml))
 READY := .venv/installed
 READY_TO_DEVELOP := .venv/installed-dev
 

@@ -40,6 +40,13 @@ PROMPTS = {step: step + " {{ text }}" for step in ("translate", "generate", "sco
         ("I would rate it 7 out of 10.", 7),
         ("8\n\nDe tekst heeft 3 delen.", 8),
         ("Coherentiescore: 8\nToelichting: de samenhang van 2 zinnen is zwak.", 8),
+        ("De coherentiescore is slechts 3 op 10", 3),
+        ("Coherentiescore 3 van 10", 3),
+        ("The coherence score would be 4 out of 10", 4),
+        ("Coherentiescore: 8. De samenhang is op twee punten zwak.", 8),
+        ("Score: 3. Met betere overgangen zou de score een 8 zijn", 3),
+        ("Grammatica: 9/10\nCoherentiescore: 6\nStijl: 8/10", 6),
+        ("Grammatica: 9/10\nStijl: 5/10", None),
         ("", None),
         ("Geef een score van 1 tot 10.", None),
         ("De tekst uit 1984 heeft 5 zinnen.", None),
@@ -122,6 +129,16 @@ def test_a_cap_stops_it_and_the_next_run_pays_for_nothing_twice():
         assert len(server.seen) == 19 and 3 <= len(corpus()) <= 5
 
 
+def test_replies_that_reach_the_token_limit_are_counted():
+    def long_winded(request):
+        status, reply = writer(request)
+        reply["choices"][0]["finish_reason"] = "length" if prompt(request).startswith("generate line 4") else "stop"
+        return status, reply
+
+    with serving(long_winded) as server:
+        assert all("Cut off at the token limit: 2 generate" in build(api(server)) for _ in range(2))
+
+
 def test_a_failed_request_is_never_a_dropped_response():
     with serving(
         lambda request: error(500, "down") if "score Plan: line 45" in prompt(request) else writer(request)
@@ -139,7 +156,7 @@ def test_a_part_is_cut_to_as_many_examples_as_another_gives():
 def test_nothing_kept_is_a_failure_and_a_text_too_long_is_counted(tiny):
     write("lines.txt", "word " * 400 + "\nshort\n")
     output = build({"name": str(tiny)}, lines=1, max_new_tokens=4, status=1)
-    assert all(part in output for part in ("Too long", "Unreadable score", "no response was kept"))
+    assert all(part in output for part in ("Too long", "Unreadable score", "1 generate", "no response was kept"))
     assert not list(Path().glob("*.jsonl*"))
     assert "generate: " not in build({"name": str(tiny)}, lines=1, max_new_tokens=4, status=1)  # it is cached
 
@@ -182,6 +199,9 @@ def test_the_shipped_variants_on_files_in_their_makers_layout(monkeypatch, name,
     ]
 
 
-def test_validate_takes_a_recipe():
+def test_validate_tells_a_recipe_from_a_submission(claims):
+    assert 'use "seeds"' in harness("validate", submission("gpt2", seed=1), status=2).output
+    write("first.yaml", "extends: a1")
+    assert ": ok" in harness("validate", write("second.yaml", "extends: first.yaml\nmodel: gpt2")).output
     for name, file in shipped("cothought").items():
         assert load_cothought(name).title and ": ok" in harness("validate", shutil.copy(file, "copy.yaml")).output

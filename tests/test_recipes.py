@@ -137,6 +137,30 @@ def test_every_kind_of_adapter_is_scored_as_it_was_trained(kind):
     assert [["good", "bad"][i] for i in guesses] == [row["prediction"] for row in predictions()]
 
 
+@pytest.mark.parametrize("more", [{}, {"adapter": "seq_bn"}], ids=str)
+@pytest.mark.parametrize("family", ["modernbert", "qwen2", "roberta", "distilbert", "deberta-v2"])
+def test_other_architectures_are_scored_and_exported_as_they_were_trained(bert, family, more):
+    small = {"num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 2, "num_key_value_heads": 2}
+    small |= {"intermediate_size": 48, "vocab_size": 64, "max_position_embeddings": 40, "pad_token_id": 0}
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **small, initializer_range=0.2)
+    transformers.AutoModel.from_config(config).save_pretrained("base")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bert, model_input_names=["input_ids", "attention_mask"])
+    tokenizer.save_pretrained("base")
+    write_csv("test.csv", [["text", "label"], *toys.review_rows(ANIMALS[10:])])
+    if more and family == "modernbert":
+        assert "random weights" in run("base", CLASSIFY | more, status=2).output and not Path("cache/jobs").exists()
+        return
+    run("base", CLASSIFY | more | {"epochs": 1})
+    harness("export", RESULT, "exported")
+    loss = torch.nn.functional.cross_entropy(
+        plain_logits(*as_its_card_says("exported"), "dev"), torch.tensor([0, 1] * 6)
+    )
+    assert result()["training"][0]["checkpoints"][0]["held_out_loss"] == pytest.approx(loss.item(), abs=1e-4)
+    guesses = plain_logits(*as_its_card_says("exported"), "test").argmax(1)
+    assert [["good", "bad"][i] for i in guesses] == [row["prediction"] for row in predictions()]
+
+
 def test_training_the_head_alone_leaves_the_body_as_it_was(bert):
     run(bert, CLASSIFY | {"trains": "head"})
     harness("export", RESULT, "exported")

@@ -6,7 +6,7 @@ import transformers
 
 from tests.servers import serving
 from tests.test_api import api, chat, prompt
-from tests.toys import harness, predictions, review_rows, submission
+from tests.toys import harness, predictions, review_rows, submission, write
 
 pytestmark = pytest.mark.usefixtures("reviews")
 WORDINGS = {"Good": "very fine", "bad": "very poor"}
@@ -48,6 +48,11 @@ def test_answer_shows_and_reads_the_wordings():
     ) as s:
         assert run(api(s), {"name": "answer", "shots": 2}) == ["good", "bad"] * 6
     assert all(part in prompt(s.seen[0]) for part in ("one of: very fine, very poor", "Answer: very poor\n"))
+
+
+def test_an_overall_best_needs_the_same_candidates_on_all_tasks(tiny):
+    file = write("mine.yaml", "extends: gpt2\ntasks: [syllogisms, reviews.yaml]")
+    assert "different candidates" in harness("validate", file, status=2).output
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,8 @@ def cothought(
 
 def _show_outcome(tallies: Sequence["Tally"]) -> None:
     _show_tallies(tallies, list(dict.fromkeys(["kept", *(fate for tally in tallies for fate in +tally.fates)])))
+    if cut_off := sum((tally.cut_off for tally in tallies), Counter[str]()):
+        say("Cut off at the token limit: " + ", ".join(f"{count:,} {step}" for step, count in cut_off.items()))
     scores = sum((tally.scores for tally in tallies if tally.is_written), Counter[float]())
     say("Scores: " + (", ".join(f"{score:g} × {count:,}" for score, count in sorted(scores.items())) or "none"))
 

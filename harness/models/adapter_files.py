@@ -24,13 +24,17 @@ class Adapter:
     labels: tuple[str, ...] = ()
     """The outputs of its classification head, if it has one."""
     head_class: str | None = None
-    """The class of model whose head it brings, if that is no classification head."""
+    """The class of model whose head it brings, if any."""
     made_for: str | None = None
     """The hub id of the model that it was trained on, if it says."""
 
 
+def is_adapter(folder: Path) -> bool:
+    return (folder / "adapter_config.json").is_file()
+
+
 def read_adapter(folder: Path, identity: str) -> Adapter:
-    if not (folder / "adapter_config.json").is_file():
+    if not is_adapter(folder):
         raise InputError(f"{folder} has no adapter_config.json; name a folder that adapters or PEFT wrote")
     try:
         config = json.loads((folder / "adapter_config.json").read_bytes())
@@ -61,7 +65,7 @@ def _adapters(folder: Path, identity: str, config: dict[str, Any]) -> Adapter:
         return Adapter(folder, identity, head_class=head["model_class"], made_for=made_for)
     numbers = settings.get("label2id") or {}
     labels = tuple(sorted(numbers, key=lambda name: int(numbers[name]))) or _unnamed(settings["num_labels"])
-    return Adapter(folder, identity, labels=labels, made_for=made_for)
+    return Adapter(folder, identity, labels=labels, head_class=head["model_class"], made_for=made_for)
 
 
 def _peft(folder: Path, identity: str, config: dict[str, Any]) -> Adapter:

@@ -1,14 +1,21 @@
-"""Putting a saved adapter into a model. Both libraries only log a weight that does not arrive, so each is checked."""
+"""Putting a new or saved adapter into a model. The libraries only log a missing weight, so each is checked."""
 
 import logging
 import re
+from pathlib import Path
 from typing import Any
 
+import torch
+import transformers
 from safetensors.torch import load_file
 
-from harness.errors import InputError
+from harness.errors import InputError, first_line, suggest
 from harness.models.adapter_files import PEFT_WEIGHTS, Adapter, read_adapter
 from harness.models.requests import Head
+from harness.models.source import LocalModel, fetch_tokenizer
+
+_ADAPTER_NAME = "harness"
+"""adapters finds an adapter's weights by this in their names, so it is no word that a model's own weights have."""
 
 
 def library() -> Any:
@@ -19,8 +26,15 @@ def library() -> Any:
 
 
 def prepare_for_adapters(model: Any) -> None:
-    if not hasattr(model, "adapters_config"):
-        library().init(model)
+    if hasattr(model, "adapters_config"):
+        return
+    own = set(model.state_dict())
+    library().init(model)
+    if added := sorted(model.state_dict().keys() - own):
+        raise InputError(
+            f"the adapters library gives a {model.config.model_type} model random weights, such as {added[0]}, so its "
+            "scores would not repeat; train the whole model or its head, or bring a PEFT adapter"
+        )
 
 
 def check_keeps_positions(model: Any, name: str, head: Head) -> None:
@@ -28,16 +42,48 @@ def check_keeps_positions(model: Any, name: str, head: Head) -> None:
         raise InputError("prompt tuning shifts every token's position, so it serves classification only")
 
 
+def add_adapter(model: Any, kind: str | None, head: Head) -> None:
+    prepare_for_adapters(model)
+    model.add_adapter(_ADAPTER_NAME, kind, set_active=True)
+    check_keeps_positions(model, _ADAPTER_NAME, head)
+
+
+def check_adapter(kind: str, source: LocalModel, head: Head) -> None:
+    """Try the adapter on a model without weights, so that a wrong one is refused before any are downloaded."""
+    known = library().ADAPTER_CONFIG_MAP
+    for name in (part.partition("[")[0].strip() for part in kind.split("|")):
+        if name not in known:
+            raise InputError(f'adapters has no kind "{name}"; {suggest(name, known)}')
+    config = transformers.AutoConfig.from_pretrained(fetch_tokenizer(source.base), trust_remote_code=False)
+    try:
+        with torch.device("meta"):
+            model = transformers.AutoModel.from_config(config)
+            size = model.num_parameters()
+            add_adapter(model, kind, head)
+    except (ValueError, TypeError, LookupError, ArithmeticError, AssertionError, AttributeError, RuntimeError) as error:
+        raise InputError(f"adapters can't add {kind} to {source.base.name}: {first_line(error)}") from None
+    if model.num_parameters() > 2 * size + 10**8:
+        raise InputError(f"{kind} would be larger than the model; choose a smaller one")
+
+
+def has_flexible_heads(folder: Path) -> bool:
+    """For older architectures the library has a class that takes named heads. Newer ones keep transformers' own."""
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    return type(config) in library().ADAPTER_MODEL_MAPPING
+
+
 def attach(model: Any, adapter: Adapter, head: Head, with_head: bool) -> set[str]:
     """Load and activate the adapter. Return the names of the model's own weights that it supplies."""
     if adapter.library == "peft":
         return _attach_peft(model, adapter)
-    if read_adapter(adapter.folder, adapter.identity).labels != adapter.labels:
+    saved = read_adapter(adapter.folder, adapter.identity)
+    head_class = saved.head_class
+    if saved.labels != adapter.labels:
         raise InputError(f"{adapter.folder} has lost its head; remove the folder, and train it again")
     prepare_for_adapters(model)
-    if with_head and adapter.head_class and adapter.head_class != type(model).__name__:
+    if with_head and not hasattr(model, "heads") and head_class != type(model).__name__:
         raise InputError(
-            f"{adapter.folder} has a head for {adapter.head_class}, and this needs {type(model).__name__}; save the "
+            f"{adapter.folder} has a head for {head_class}, and this needs {type(model).__name__}; save the "
             "adapter from that class, or with `with_head=False`"
         )
     report: dict[str, list[str]] = {}
@@ -47,7 +93,8 @@ def attach(model: Any, adapter: Adapter, head: Head, with_head: bool) -> set[str
     model.set_active_adapters(name)
     _check(adapter, report["missing_keys"], report["unexpected_keys"])
     check_keeps_positions(model, name, head)
-    return set()
+    is_static_head = with_head and not hasattr(model, "heads")
+    return {key for key in model.state_dict() if is_static_head and not key.startswith(f"{model.base_model_prefix}.")}
 
 
 def _attach_peft(model: Any, adapter: Adapter) -> set[str]:

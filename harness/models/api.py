@@ -13,7 +13,7 @@ import openai
 from harness.errors import HarnessError, IncompleteError, InputError
 from harness.models.endpoint import Endpoint
 from harness.models.replies import Replies, Stored, guess_tokens
-from harness.models.requests import Embed, Generate, Reply, Request, Watch
+from harness.models.requests import CutOff, Embed, Generate, Reply, Request, Watch
 from harness.models.spending import Spending
 
 RETRIES = 4
@@ -43,7 +43,7 @@ class ApiBackend:
         self.cost = endpoint.cost(
             sum(reply.input_tokens for reply in stored.values()), sum(reply.output_tokens for reply in stored.values())
         )
-        contents: Any = [stored[text].content for text in replies.inputs]
+        contents: Any = [(CutOff if stored[text].cut_off else str)(stored[text].content) for text in replies.inputs]
         if not replies.is_chat:
             if len(set(map(len, contents))) > 1:
                 raise HarnessError(f"{endpoint.name} gave embeddings of several sizes; is it still the same model?")
@@ -157,6 +157,7 @@ def _chat(client: Any, endpoint: Endpoint, prompt: str) -> list[Stored]:
             content=content,
             input_tokens=getattr(reply.usage, "prompt_tokens", None) or guess_tokens(prompt),
             output_tokens=getattr(reply.usage, "completion_tokens", None) or guess_tokens(content),
+            cut_off=choice.finish_reason == "length",
         )
     ]
 

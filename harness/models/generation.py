@@ -14,7 +14,7 @@ from harness.models.calls import logits_at
 from harness.models.devices import Budget
 from harness.models.engine import Engine, unwatched
 from harness.models.passes import length_batches, padded
-from harness.models.requests import Generate, Watch
+from harness.models.requests import CutOff, Generate, Watch
 from harness.models.sampling import next_tokens
 from harness.models.tokenizer import Tokenizer
 from harness.types import Tokens
@@ -88,7 +88,7 @@ def generate(engine: Engine, tokenizer: Tokenizer, request: Generate, watch: Wat
                 for index, draft in zip(batch, drafts, strict=True):
                     _alone(model, prompts[index], draft, request)
             for index, draft in zip(batch, drafts, strict=True):
-                replies[index] = draft.text
+                replies[index] = CutOff(draft.text) if len(draft.tokens) == request.max_new_tokens else draft.text
             advance(len(batch))
 
         token_bytes = 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize if engine.shares else 0

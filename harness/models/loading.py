@@ -10,6 +10,7 @@ import transformers
 
 from harness.errors import HarnessError, InputError, first_line
 from harness.models import adapting
+from harness.models.adapter_files import is_adapter
 from harness.models.devices import is_out_of_memory
 from harness.models.linear import speed_up
 from harness.models.requests import Head
@@ -20,12 +21,15 @@ from harness.models.source import LocalModel, fetch_weights
 def load_for_scoring(source: LocalModel, family: Family, head: Head, device: torch.device) -> Any:
     adapter, folder = source.adapter, fetch_weights(source)
     brings_head = bool(adapter and adapter.labels and head == "classify")
-    flexible = bool(brings_head and adapter and adapter.library == "adapters")
+    with loading_errors(folder):
+        flexible = bool(
+            brings_head and adapter and adapter.library == "adapters" and adapting.has_flexible_heads(folder)
+        )
     sized = {"num_labels": len(adapter.labels)} if adapter and brings_head and not flexible else {}
     model, missing = load_base(folder, None if flexible else loader_for(family, head), source.dtype, **sized)
     if adapter:
         with loading_errors(adapter.folder):
-            with_head = flexible or (head == "language" and adapter.head_class is not None)
+            with_head = brings_head or (head == "language" and bool(adapter.head_class) and not adapter.labels)
             missing -= adapting.attach(model, adapter, head, with_head)
     reads_pooler = head == "classify" and (not flexible or model.heads[model.active_head].config["use_pooler"])
     unread = ("decoder.",) * (head == "embed") + ("heads.",) * flexible
@@ -53,7 +57,7 @@ def load_base(folder: Path, loader: Any, dtype: str, **config: Any) -> tuple[Any
     """
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    if (folder / "adapter_config.json").exists():
+    if is_adapter(folder):
         raise InputError(f"{folder} holds an adapter; give it as `adapter`, and its model as `name`")
     with loading_errors(folder):
         model, report = (loader or adapting.library().AutoAdapterModel).from_pretrained(

@@ -19,6 +19,7 @@ class Stored(BaseModel):
     """A chat reply, or an embedding as base64 of float32."""
     input_tokens: float
     output_tokens: float = 0
+    cut_off: bool = False
 
 
 class Replies:

@@ -44,6 +44,10 @@ class Classify(Request[Floats]):
     inputs: Sequence[tuple[str, str | None]]
 
 
+class CutOff(str):
+    """A reply that ended only because it reached the limit of tokens."""
+
+
 @dataclass(frozen=True)
 class Generate(Request[list[str]]):
     """A reply to each prompt: greedy, or with `top_p` a sample that depends only on the prompt and the seed."""

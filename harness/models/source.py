@@ -13,7 +13,7 @@ from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_ba
 
 from harness.errors import HarnessError, InputError, first_line
 from harness.hashing import digest, file_sha256
-from harness.models.adapter_files import Adapter, read_adapter
+from harness.models.adapter_files import Adapter, is_adapter, read_adapter
 from harness.specs.models import Dtype, Repository, Weights
 
 _TOKENIZER_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.codes")
@@ -58,7 +58,7 @@ def folder_hash(folder: Path) -> str:
     return digest({file.name: file_sha256(file) for file in files})
 
 
-def head_labels(folder: Path) -> tuple[str, ...]:
+def saved_labels(folder: Path) -> tuple[str, ...]:
     """The outputs of a whole model's classification head, in order; none if it has no such head."""
     try:
         config = json.loads((folder / "config.json").read_bytes())
@@ -90,7 +90,7 @@ def resolve_adapter(spec: Repository, model: LocalModel) -> Adapter:
 def resolve(spec: Weights) -> LocalModel:
     """The model without its adapter."""
     if spec.folder:
-        if (spec.folder / "adapter_config.json").is_file():
+        if is_adapter(spec.folder):
             raise InputError(f"{spec.folder} holds an adapter; give it as `adapter`, and its model as `name`")
         if not (spec.folder / "config.json").is_file():
             raise InputError(f"{spec.folder} has no config.json; name a folder that save_pretrained wrote")

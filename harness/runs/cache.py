@@ -24,6 +24,7 @@ class Output(BaseModel):
 
     answers: list[list[Answer]] = []
     texts: list[str] = []
+    cut_off: int = 0
     training: Training | None = None
     seconds: float = 0
     device: str = ""

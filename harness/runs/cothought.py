@@ -83,7 +83,9 @@ class CorpusRun:
         def run(step: Step, job: Write) -> Sequence[str]:
             if isinstance(self.model, Endpoint) and not cached_output(job.key):
                 check_endpoint(self.model, self.options.spending.cap)
-            return worker.run(job).texts
+            output = worker.run(job)
+            builder.tallies[-1].cut_off[step] += output.cut_off
+            return output.texts
 
         builder = self._builder(run)
         mark = {

@@ -9,7 +9,7 @@ from harness.data.corpus import content_hash
 from harness.errors import InputError
 from harness.hashing import digest
 from harness.models.endpoint import resolve_endpoint
-from harness.models.source import LocalModel, folder_hash, head_labels, resolve, resolve_adapter
+from harness.models.source import LocalModel, folder_hash, resolve, resolve_adapter, saved_labels
 from harness.runs.jobs import AnyModel
 from harness.specs.base import FileSpec
 from harness.specs.models import Api, Weights
@@ -69,5 +69,5 @@ def resolve_entrant(submission: Submission, allowed_hosts: Sequence[str]) -> Ent
         folders = submission.model.checkpoint_folders
         for folder in folders:
             name = folder.relative_to(Path(os.path.commonpath([each.parent for each in folders]))).as_posix()
-            checkpoints[name] = model.checkpoint(folder, folder_hash(folder), head_labels(folder))
+            checkpoints[name] = model.checkpoint(folder, folder_hash(folder), saved_labels(folder))
     return Entrant(submission, model, elaborator, checkpoints, hashes)

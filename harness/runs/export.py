@@ -1,12 +1,12 @@
 """A result's chosen checkpoint, copied from the cache to a folder that transformers or adapters loads."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import HarnessError, InputError
+from harness.models.adapter_files import is_adapter
 from harness.models.source import folder_hash
 from harness.results.format import Checkpoint, Result, Training
 from harness.results.store import read_submission
@@ -25,16 +25,14 @@ def export(folder: Path, target: Path, seed: int | None) -> None:
     *earlier, last = _lineage(result, seed)
     chosen = _cached(last)
     base = None
-    if _is_adapter(chosen):  # a stage that trained the whole model has made the adapter's base
-        base = next((each for each in map(_cached, reversed(earlier)) if not _is_adapter(each)), None)
+    if is_adapter(chosen):  # a stage that trained the whole model has made the adapter's base
+        base = next((each for each in map(_cached, reversed(earlier)) if not is_adapter(each)), None)
     target.absolute().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.absolute().parent, prefix=f".{target.name}.") as scratch:
         draft = shutil.copytree(chosen, Path(scratch, "draft"))
         if base:
             shutil.copytree(base, draft / BASE_FOLDER)
-        config = json.loads((chosen / ("adapter_config.json" if _is_adapter(chosen) else "config.json")).read_bytes())
-        architecture = None if _is_adapter(chosen) else config["architectures"][0]
-        (draft / "README.md").write_text(model_card(result, seed, architecture, bool(base)), encoding="utf-8")
+        (draft / "README.md").write_text(model_card(result, seed, chosen, bool(base)), encoding="utf-8")
         target.mkdir(exist_ok=True)
         for file in draft.iterdir():
             file.rename(target / file.name)
@@ -70,7 +68,3 @@ def _cached(checkpoint: Checkpoint) -> Path:
         "this result's checkpoint is not in the cache, or is damaged; set HARNESS_CACHE to the cache that it ran with, "
         "or run its submission again"
     )
-
-
-def _is_adapter(folder: Path) -> bool:
-    return (folder / "adapter_config.json").is_file()

@@ -115,7 +115,8 @@ class Write:
     @cached_property
     def key(self) -> str:
         ask = self.ask
-        return "write-" + digest(self.model.key, ask.prompts, ask.max_new_tokens, ask.chat, ask.top_p, ask.seed)
+        settings = ask.max_new_tokens, ask.chat, ask.top_p, ask.seed
+        return "write-" + digest(methods.VERSION, self.model.key, ask.prompts, settings)
 
     def request(self) -> Generate:
         return self.ask

@@ -1,70 +1,74 @@
 """The README of an exported checkpoint."""
 
 import re
+from pathlib import Path
 
 import yaml
 
+from harness.models.adapter_files import is_adapter, read_adapter
 from harness.results.format import Result
 
 BASE_FOLDER = "base"
+_LOADERS = {
+    "causal-lm": "AutoModelForCausalLM",
+    "masked-lm": "AutoModelForMaskedLM",
+    "classification": "AutoModelForSequenceClassification",
+}
+_PADDING = (
+    "To pad a batch, see that `model.config.pad_token_id` is the tokenizer's: a decoder finds a text's end by it."
+)
 _INPUTS = {
     "classification": "Give it `tokenizer(text, text_pair, truncation=True)`, or the text alone if items have no pair.",
     "verification": 'Give it `tokenizer(premise, hypothesis, truncation=True)`, with `""` where there is no premise.',
 }
 
 
-def model_card(result: Result, seed: int, architecture: str | None, has_own_base: bool) -> str:
-    """`architecture` is the class of a whole model, and None for an adapter."""
+def model_card(result: Result, seed: int, checkpoint: Path, has_own_base: bool) -> str:
     assert result.model
-    model, task = result.model, result.task
-    facts: dict[str, object] = {"library_name": "transformers" if architecture else "adapter-transformers"}
+    model, task, is_whole = result.model, result.task, not is_adapter(checkpoint)
+    facts = {"library_name": "transformers" if is_whole else "adapter-transformers"}
     facts |= {"base_model": model.name} if model.commit else {}
     score = result.metrics[result.leading]
     interval = "undefined" if score.value is None else f"{score.value:.3f} (95%: {score.low:.3f} to {score.high:.3f})"
     remarks = [f"the mean over {len(result.seeds)} seeds"] * (len(result.seeds) > 1)
     remarks += [f"a trial with --limit {result.limit}"] * bool(result.limit)
-    return (
-        "\n\n".join(
-            [
-                f"---\n{yaml.safe_dump(facts)}---",
-                f"# {_text(result.submission.title)}",
-                f"{'A model' if architecture else 'An adapter'} that harness trained from {_text(model.name)} "
-                f"with seed {seed}, and chose on the dev split of {_text(task.title)}.",
-                f"Test {_text(result.leading)} on {result.n:,} items: {', '.join([interval, *remarks])}.",
-                f"The task's licence: {_text(task.licence) or 'not stated'}. The terms of the base model and of the "
-                "training text apply too.",
-                "## Use",
-                _block(_usage(result, architecture, has_own_base)),
-                *[_INPUTS.get(task.kind, "")] * (result.training[-1].stage == "classification"),
-                "## Recipe",
-                _block(yaml.safe_dump(result.submission.spec, sort_keys=False, allow_unicode=True)),
-            ]
-        )
-        + "\n"
-    )
+    paragraphs = [
+        f"---\n{yaml.safe_dump(facts)}---",
+        f"# {_text(result.submission.title)}",
+        f"{'A model' if is_whole else 'An adapter'} that harness trained from {_text(model.name)} with seed {seed}, "
+        f"and chose on the dev split of {_text(task.title)}.",
+        f"Test {_text(result.leading)} on {result.n:,} items: {', '.join([interval, *remarks])}.",
+        f"The task's licence: {_text(task.licence) or 'not stated'}. The terms of the base model and of the training "
+        "text apply too.",
+        "## Use",
+        _block(_usage(result, checkpoint, has_own_base)),
+        *([_INPUTS[task.kind], _PADDING] if result.training[-1].stage == "classification" else []),
+        "## Recipe",
+        _block(yaml.safe_dump(result.submission.spec, sort_keys=False, allow_unicode=True)),
+    ]
+    return "\n\n".join(paragraphs) + "\n"
 
 
-def _usage(result: Result, architecture: str | None, has_own_base: bool) -> str:
+def _usage(result: Result, checkpoint: Path, has_own_base: bool) -> str:
     assert result.model
-    if architecture:
-        start = "folder"
-    elif has_own_base:
-        start = f'f"{{folder}}/{BASE_FOLDER}"'
-    else:
+    adapter = read_adapter(checkpoint, "") if is_adapter(checkpoint) else None
+    start = "folder" if not adapter else f'f"{{folder}}/{BASE_FOLDER}"'
+    if adapter and not has_own_base:
         start = repr(result.model.name) + (f", revision={result.model.commit!r}" if result.model.commit else "")
-    heads = {"classification": "AutoAdapterModel", "masked-lm": "AutoModelForMaskedLM"}
-    loader = architecture or heads.get(result.training[-1].stage, "AutoModelForCausalLM")
-    is_flexible = loader == "AutoAdapterModel"
+    is_flexible = bool(adapter and str(adapter.head_class).endswith("AdapterModel"))
+    loader = "adapters.AutoAdapterModel" if is_flexible else f"transformers.{_LOADERS[result.training[-1].stage]}"
+    size = f", num_labels={len(adapter.labels)}" if adapter and adapter.labels and not is_flexible else ""
+    dtype = result.submission.spec["model"]["dtype"]
     lines = [
-        *["import adapters"] * (not architecture),
+        *["import adapters"] * bool(adapter),
         "import transformers",
         "",
         'folder = "."  # where this file is',
         f"tokenizer = transformers.AutoTokenizer.from_pretrained({start})",
-        f"model = {'adapters' if is_flexible else 'transformers'}.{loader}.from_pretrained({start})",
-        *["adapters.init(model)"] * (not architecture and not is_flexible),
-        *["model.load_adapter(folder, set_active=True, use_safetensors=True)"] * (not architecture),
-        "model.eval()",
+        f"model = {loader}.from_pretrained({start}{size})",
+        *["adapters.init(model)"] * bool(adapter and not is_flexible),
+        *["model.load_adapter(folder, set_active=True, use_safetensors=True)"] * bool(adapter),
+        "model.eval()" + {"bfloat16": ".bfloat16()", "float16": ".half()"}.get(dtype, ""),
     ]
     return "\n".join(lines)
 

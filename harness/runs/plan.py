@@ -144,7 +144,7 @@ def _training_estimate(job: Train) -> Estimate | None:
     if job.model.adapter and job.model.adapter.library == "peft":
         raise InputError("a PEFT adapter can be scored, but not trained on; merge it into its model and name that")
     if stage.adapter:
-        from harness.training.trainee import check_adapter
+        from harness.models.adapting import check_adapter
 
         check_adapter(stage.adapter, base, "classify" if job.labels else "language")
     if isinstance(stage, TextStage) and not all(map(locate, stage.corpus)):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.models.endpoint import Endpoint
-from harness.models.requests import Reply, Request, Watch
+from harness.models.requests import CutOff, Reply, Request, Watch
 from harness.models.spending import Spending
 from harness.runs.cache import Output, build_once, cached_output, versions
 from harness.runs.jobs import AnyModel, Elaborate, Job, Train, Write
@@ -41,7 +41,8 @@ class Worker:
         if isinstance(job, Train):
             output = self._train(job, folder, watch)
         elif isinstance(job, Elaborate | Write):
-            output = Output(texts=self._ask(job.model, job.request(), watch))
+            texts = self._ask(job.model, job.request(), watch)
+            output = Output(texts=texts, cut_off=sum(isinstance(text, CutOff) for text in texts))
         else:
             prepared = job.prepare()
             output = Output(answers=prepared.read(self._ask(job.model, prepared.request, watch)))

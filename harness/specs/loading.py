@@ -42,14 +42,19 @@ def load_any(reference: str) -> Task | Submission | CoThought:
         names = [*shipped("tasks"), *shipped("submissions")]
         fix = "check the path" if is_yaml(reference) else suggest(reference, names)
         raise InputError(f"{quote(reference)} is neither a file nor a shipped task or submission; {fix}")
-    document = read_document(Path(reference).expanduser())
-    keys = document.keys()
-    if keys & (CoThought.model_fields.keys() - Submission.model_fields.keys()) or document.get("extends") in [
-        *shipped("cothought")
-    ]:
+    keys = read_document(Path(reference).expanduser()).keys()
+    if _is_cothought(Path(reference).expanduser()):
         return load_cothought(reference)
     is_task = len(keys & Task.model_fields.keys()) > len(keys & {"extends", *Submission.model_fields})
     return load_task(reference) if is_task else load_submission(reference)
+
+
+def _is_cothought(file: Path) -> bool:
+    try:
+        document = _extended("cothought", file, ())
+    except InputError:  # it extends a submission, say
+        document = read_document(file)
+    return bool(document.keys() & {"parts", "prompts"})
 
 
 def load_tasks(submission: Submission, references: Sequence[str] = ()) -> list[Task]:
@@ -60,6 +65,8 @@ def load_tasks(submission: Submission, references: Sequence[str] = ()) -> list[T
         if not other.file.samefile(task.file):
             raise task.fault(["name"], f'{other.file} is also named "{task.name}"; give one of them another `name`')
         _check_fit(submission, task)
+    if not references:
+        _check_together(submission, list(tasks.values()))
     return list(tasks.values())
 
 
@@ -73,6 +80,15 @@ def load_runs(submissions: Sequence[str], tasks: Sequence[str]) -> list[tuple[Su
             raise submission.fault(["name"], f'two submissions are named "{submission.name}"; give one another `name`')
         runs[submission.name.casefold()] = submission, load_tasks(submission, tasks)
     return list(runs.values())
+
+
+def _check_together(submission: Submission, tasks: Sequence[Task]) -> None:
+    """What depends on all of a submission's own tasks."""
+    method, kinds = submission.method, {task.kind for task in tasks}
+    if submission.overall_best and len({str(method.variants(kind)) for kind in kinds}) > 1:
+        raise submission.fault(["overall_best"], "its tasks have different candidates; set this to false")
+    if isinstance(method, Worded) and method.wordings and kinds and "classification" not in kinds:
+        raise submission.fault(["method", "wordings"], "only classification tasks have wordings; remove the key")
 
 
 def _check_fit(submission: Submission, task: Task) -> None:

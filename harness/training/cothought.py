@@ -35,6 +35,8 @@ class Tally:
     lines: int = 0
     groups: int = 0
     fates: Counter[str] = field(default_factory=Counter)
+    cut_off: Counter[str] = field(default_factory=Counter)
+    """For each step, the replies that reached the limit of tokens. They go on as far as they came."""
     scores: Counter[float] = field(default_factory=Counter)
 
 
