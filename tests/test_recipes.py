@@ -138,10 +138,11 @@ def test_every_kind_of_adapter_is_scored_as_it_was_trained(kind):
 
 
 @pytest.mark.parametrize("more", [{}, {"adapter": "seq_bn"}], ids=str)
-@pytest.mark.parametrize("family", ["modernbert", "qwen2", "roberta", "distilbert", "deberta-v2"])
+@pytest.mark.parametrize("family", ["modernbert", "qwen2", "roberta", "distilbert", "deberta-v2", "t5"])
 def test_other_architectures_are_scored_and_exported_as_they_were_trained(bert, family, more):
     small = {"num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 2, "num_key_value_heads": 2}
     small |= {"intermediate_size": 48, "vocab_size": 64, "max_position_embeddings": 40, "pad_token_id": 0}
+    small |= {"d_kv": 16, "d_ff": 48, "num_decoder_layers": 1, "eos_token_id": 3, "decoder_start_token_id": 0}
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **small, initializer_range=0.2)
     transformers.AutoModel.from_config(config).save_pretrained("base")
@@ -328,8 +329,8 @@ def test_an_export_overwrites_nothing_and_needs_the_checkpoint(bert):
         (CLASSIFY | {"trains": "adapter"}, "say which kind"),
         ([CLASSIFY, FILL], "put it last"),
         (FILL, "needs a head"),
-        ([FILL | {"adapter": "lora"}, CLASSIFY | {"adapter": "seq_bn"}], "trains on"),
-        ([FILL | {"adapter": "lora"}, CLASSIFY | {"trains": "model"}], "trains on"),
+        ([FILL | {"adapter": "lora"}, CLASSIFY | {"adapter": "seq_bn"}], "goes on with the adapter"),
+        ([FILL | {"adapter": "lora"}, CLASSIFY | {"trains": "model"}], "goes on with the adapter"),
         ([FILL | {"adapter": "prompt_tuning"}, CLASSIFY], "classification only"),
         ([FILL | {"stage": "causal-lm"}, CLASSIFY], "trains decoders"),
     ],

@@ -28,9 +28,10 @@ def library() -> Any:
 def prepare_for_adapters(model: Any) -> None:
     if hasattr(model, "adapters_config"):
         return
-    own = set(model.state_dict())
+    own = set(dict(model.named_parameters(remove_duplicate=False)))
     library().init(model)
-    if added := sorted(model.state_dict().keys() - own):
+    # A weight that it only gives a second name is listed once, under its first.
+    if added := [name for name, _ in model.named_parameters() if name not in own]:
         raise InputError(
             f"the adapters library gives a {model.config.model_type} model random weights, such as {added[0]}, so its "
             "scores would not repeat; train the whole model or its head, or bring a PEFT adapter"

@@ -34,7 +34,7 @@ class Engine:
     def __init__(self, model: Any, shape: Shape, token_budget: int | None = None) -> None:
         self.model, self.shape = model, shape
         self.budget = Budget(token_budget or (256 if model.device.type == "cpu" else 4096))
-        self._body = model.get_encoder() if shape.family == "encoder-decoder" else model.base_model
+        self._body = model.base_model.get_encoder() if shape.family == "encoder-decoder" else model.base_model
         pad = getattr(model.config.get_text_config(), "pad_token_id", None)
         self.pad = pad if isinstance(pad, int) and pad >= 0 else 0
 

@@ -143,7 +143,7 @@ def _hub_errors(name: str) -> Iterator[None]:
     except hub_errors.LocalEntryNotFoundError:
         raise HarnessError(
             f"{name} is not on this machine, and the model hub can't be reached or refuses it; check the name and "
-            "the network, or give a folder with the model's files as `name`"
+            "the network, or give the path of a folder with its files"
         ) from None
     except (hub_errors.RepositoryNotFoundError, hub_errors.EntryNotFoundError, hub_errors.HFValidationError):
         raise InputError(

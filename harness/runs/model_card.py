@@ -14,9 +14,7 @@ _LOADERS = {
     "masked-lm": "AutoModelForMaskedLM",
     "classification": "AutoModelForSequenceClassification",
 }
-_PADDING = (
-    "To pad a batch, see that `model.config.pad_token_id` is the tokenizer's: a decoder finds a text's end by it."
-)
+_PADDING = "To pad a decoder's batch, give the tokenizer a pad token, and set `model.config.pad_token_id` to it."
 _INPUTS = {
     "classification": "Give it `tokenizer(text, text_pair, truncation=True)`, or the text alone if items have no pair.",
     "verification": 'Give it `tokenizer(premise, hypothesis, truncation=True)`, with `""` where there is no premise.',
@@ -55,6 +53,7 @@ def _usage(result: Result, checkpoint: Path, has_own_base: bool) -> str:
     start = "folder" if not adapter else f'f"{{folder}}/{BASE_FOLDER}"'
     if adapter and not has_own_base:
         start = repr(result.model.name) + (f", revision={result.model.commit!r}" if result.model.commit else "")
+    is_local_base = bool(adapter and not has_own_base and not result.model.commit)
     is_flexible = bool(adapter and str(adapter.head_class).endswith("AdapterModel"))
     loader = "adapters.AutoAdapterModel" if is_flexible else f"transformers.{_LOADERS[result.training[-1].stage]}"
     size = f", num_labels={len(adapter.labels)}" if adapter and adapter.labels and not is_flexible else ""
@@ -64,6 +63,7 @@ def _usage(result: Result, checkpoint: Path, has_own_base: bool) -> str:
         "import transformers",
         "",
         'folder = "."  # where this file is',
+        *(["# The base model's path is as the submission wrote it; correct it for your folder."] * is_local_base),
         f"tokenizer = transformers.AutoTokenizer.from_pretrained({start})",
         f"model = {loader}.from_pretrained({start}{size})",
         *["adapters.init(model)"] * bool(adapter and not is_flexible),

@@ -123,8 +123,8 @@ class _Planner:
                     place = ["method", "imagination" if isinstance(job, Elaborate) else "name"]
                     if isinstance(job, Predict) and job.method.name == "classifier" and not ruler.labels:
                         raise InputError(
-                            f"{job.model.name} has no classification head; name a model or adapter that has one, or "
-                            "train one with `stage: classification`"
+                            f"{job.model.name} has no classification head, and no adapter brings one; name a model or "
+                            "adapter that was saved with one, or train one with `stage: classification`"
                         )
                     request = job.request() if isinstance(job, Elaborate) else job.prepare().request
                     check_family(model, request)

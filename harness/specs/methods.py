@@ -56,7 +56,9 @@ class Worded(BaseMethod):
         known = {label.casefold(): words for label, words in self.wordings.items()}
         for label in labels if known else ():
             if label.casefold() not in known:
-                raise KeyFault(["wordings"], f'the label "{label}" has no wording; add `{label}: WORDS`')
+                raise KeyFault(
+                    ["wordings"], f'the label "{label}" has no wording, only {", ".join(self.wordings)} do; add it'
+                )
         words = [known.get(label.casefold(), label) for label in labels]
         if len({each.casefold() for each in words}) < len(words):
             raise KeyFault(["wordings"], "two labels have the same wording; give each its own")

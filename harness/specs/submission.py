@@ -78,9 +78,9 @@ class Submission(FileSpec):
             for stage in grid.options:
                 path: list[str | int] = ["training", number]
                 if kinds and stage.adapter and kinds != {stage.adapter}:
-                    raise KeyFault([*path, "adapter"], "the model has an adapter, which trains on; remove the key")
+                    raise KeyFault([*path, "adapter"], "this stage goes on with the adapter it gets; remove the key")
                 if kinds and (stage.trains == "model" or (stage.trains == "head" and stage.stage != "classification")):
-                    raise KeyFault([*path, "trains"], "the model has an adapter, which trains on; remove the key")
+                    raise KeyFault([*path, "trains"], "this stage goes on with the adapter it gets; remove the key")
                 if not kinds and stage.trains == "adapter" and not stage.adapter:
                     raise KeyFault([*path, "trains"], "say which kind, as in `adapter: seq_bn`")
             kinds = kinds or {stage.adapter for stage in grid.options if stage.adapter}

@@ -45,7 +45,7 @@ def make_blocks(stage: TextStage, tokenizer: Tokenizer, seed: int) -> Blocks:
     """The held-out text is the same for every seed. The seed chooses which blocks `max_tokens` keeps."""
     if stage.block_size > tokenizer.window:
         raise InputError(
-            f"block_size {stage.block_size} is more than the model's window; set at most {tokenizer.window}"
+            f"blocks of {stage.block_size} tokens do not fit the model's window; set `block_size: {tokenizer.window}`"
         )
     documents = (document for corpus in stage.corpus for document in read_documents(corpus, fetch(corpus)))
     ordered = sorted(

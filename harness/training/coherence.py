@@ -11,7 +11,7 @@ _SCALE = re.compile(
     r"(?: ?\([^()]{0,40}\))?\s*(?:tot en met|tot|t/m|en|to|and|[-–])\s*(?:de )?(?:10|tien)\b(?: ?\([^()]{0,40}\))?"
     r"|\b(?:1|10)\s*(?:=|staat voor|betekent|is (?:de|het)\b)[^,.;)\n]{0,60}|schaal van (?:10|tien)\b"
 )
-_NO_SCORE = re.compile(r"/(?!(?:10|tien)\b)| ?(?:[-–]|of|à|tot|or|to) ?\d| ?%")
+_NO_SCORE = re.compile(r"/(?!(?:10|tien)\b)| ?(?:[-–]|of|à|tot|or|to) ?\d+\b(?! (?:zin|alinea|regel))| ?%")
 _SCORE = r"(?:score|cijfer|beoordeling|rating)\b"
 _GAP = r"[ \"'<\[(]*(?:dus |daarom )?(?:een )?(?:\n(?!\d+[.)] \w))?"
 _VERDICTS = [
@@ -22,6 +22,8 @@ _VERDICTS = [
 _HINTS = [
     re.compile(rf"{_NUMBER}(?=/)"),
     re.compile(rf"(?:{_SCORE}|\bgeef\b)[^.\n]{{0,80}}?(?:\b(?:is|een|op|bedraagt|wordt|zijn|be)\b|:){_GAP}{_NUMBER}"),
+    re.compile(rf"\b(?:dus|maar|daarom) een {_NUMBER}(?=[.!]|$)"),
+    re.compile(rf"\A(?!1\.){_NUMBER}(?=\. )"),
     re.compile(rf"^[ \"'(\[:]*{_NUMBER}(?=[ .!\"')\]]*$)", re.MULTILINE),
 ]
 """Looser ways, which count only if all their matches agree."""
@@ -30,7 +32,7 @@ _MAX_CHARACTERS = 20_000
 
 def read_score(reply: str) -> float | None:
     """None if the reply gives no score, several, a range, or one on another scale."""
-    text = re.sub(r"[^\S\n]+", " ", re.sub(r"[*_#`]", "", reply[-_MAX_CHARACTERS:].casefold()))
+    text = re.sub(r"[^\S\n]+", " ", re.sub(r"[*_#`|]", "", reply[-_MAX_CHARACTERS:].casefold()))
     text = _OUT_OF.sub(r"\1/\2", _SCALE.sub("", re.sub(r" ?\n\s*", "\n", text)).replace("  ", " "))
     for way in (*_VERDICTS, *_HINTS):
         if scores := [_value(match) for match in way.finditer(text)]:
