@@ -6,9 +6,7 @@ training:
   adapter: seq_bn
   learning_rate: 1e-3
   batch_size: 32
-  epochs: 5
-  patience: 2
+  epochs: 4
   max_length: 128  # keeps reviews quick on a laptop; with a GPU, leave it out
-  precision: bfloat16  # several times slower than float32 on processors that lack it
 method: {name: classifier}
 tasks: [sick-nl, dbrd-2k]
