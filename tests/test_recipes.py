@@ -1,6 +1,7 @@
 """The stages masked-lm and classification, grids, and exporting what they train."""
 
 import csv
+import json
 import re
 import shutil
 import subprocess
@@ -134,6 +135,18 @@ def test_every_kind_of_adapter_is_scored_as_it_was_trained(kind):
     loss = torch.nn.functional.cross_entropy(dev, torch.tensor([0, 1] * 6)).item()
     assert result()["training"][0]["checkpoints"][0]["held_out_loss"] == pytest.approx(loss, abs=1e-4)
     guesses = plain_logits(*as_its_card_says("exported"), "test").argmax(1)
+    assert [["good", "bad"][i] for i in guesses] == [row["prediction"] for row in predictions()]
+
+
+@pytest.mark.slow
+def test_bertjes_recipe_runs_on_multilingual_bert():
+    model = {"name": "google-bert/bert-base-multilingual-cased"}
+    spec = {"extends": "bertje", "model": model, "training": {"epochs": 1}, "tasks": ["reviews.yaml"]}
+    harness("run", "--submission", write("mine.yaml", json.dumps(spec)))
+    harness("export", RESULT, "exported")
+    model, tokenizer = as_its_card_says("exported")
+    assert result()["training"][0]["trained_parameters"] == model.num_parameters()
+    guesses = plain_logits(model, tokenizer, "test").argmax(1)
     assert [["good", "bad"][i] for i in guesses] == [row["prediction"] for row in predictions()]
 
 
