@@ -5,8 +5,8 @@ training:
   stage: classification
   adapter: seq_bn
   learning_rate: 1e-3
-  batch_size: 32
-  epochs: 4
+  batch_size: 16
+  epochs: 3
   max_length: 128  # keeps reviews quick on a laptop; with a GPU, leave it out
 method: {name: classifier}
 tasks: [sick-nl, dbrd-2k]
