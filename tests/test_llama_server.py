@@ -41,11 +41,10 @@ def _wait(process, url):
     pytest.fail(Path("server.log").read_text()[-3000:])
 
 
-def both(served, local, method):
+def both(served, local, method, **only_local):
     write_claims(dev=False)
-    harness(
-        "run", "--submission", submission(served, method, "served"), "--submission", submission(local, method, "local")
-    )
+    files = submission(served, method, "served"), submission(local, method | only_local, "local")
+    harness("run", "--submission", files[0], "--submission", files[1])
     return predictions("runs/served/claims"), predictions("runs/local/claims")
 
 
@@ -60,5 +59,5 @@ def test_served_chat_gives_the_local_answers():
     template = "{{ premise }} Is it true that {{ hypothesis | lower }} Reply with Yes or No."
     with llama_server(gguf_models.write_chat_model, "-c", "1024", "-np", "1") as model:
         model |= {"temperature": 0, "max_completion_tokens": 4}
-        served, local = both(model, gguf_models.CHAT, {"name": "answer", "max_new_tokens": 4, "template": template})
+        served, local = both(model, gguf_models.CHAT, {"name": "answer", "template": template}, max_new_tokens=4)
     assert served == local and any(row["prediction"] is not None for row in served)

@@ -79,6 +79,15 @@ def test_the_published_site_is_not_stale():
     assert not stale, "run `make leaderboard`"
 
 
+def only_keys_of(stored, read):
+    """What was read, without the optional fields that the stored file lacks."""
+    if isinstance(stored, dict):
+        return {key: only_keys_of(value, read[key]) for key, value in stored.items()}
+    if isinstance(stored, list):
+        return [only_keys_of(*pair) for pair in zip(stored, read, strict=True)]
+    return read
+
+
 @pytest.mark.parametrize("version", range(1, SCHEMA_VERSION + 1))
 def test_results_of_every_format_open_whole(version):
     folder = FIXTURES / f"format-{version}"
@@ -86,7 +95,8 @@ def test_results_of_every_format_open_whole(version):
     assert len(files) >= 4
     for file in files:
         record = read_record(file.parent)
-        assert json.loads(record.result.model_dump_json()).items() >= json.loads(file.read_text()).items()
+        stored = json.loads(file.read_text())
+        assert only_keys_of(stored, json.loads(record.result.model_dump_json())) == stored
         if record.result.status == "complete":
             values = [{name: m.value for name, m in r.result.metrics.items()} for r in (record, summarise(record))]
             assert values[0] == pytest.approx(values[1])

@@ -48,7 +48,8 @@ def test_a_fault_is_named_with_its_line_and_fix_before_anything_happens(text, ex
 def test_spellings_of_a_number_are_one_recipe():
     first, second = (load_submission(write("mine.yaml", RECIPE.format(rate))) for rate in ("1e-4", "0.0001"))
     assert first.training == second.training
-    assert (first.training[0].learning_rate, first.training[0].max_tokens) == (1e-4, 25000)
+    (stage,) = first.training[0].options
+    assert (stage.learning_rate, stage.max_tokens) == (1e-4, 25000)
 
 
 def test_yes_and_no_stay_words():
