@@ -124,7 +124,7 @@ def test_training_stops_once_dev_has_not_gained_for_its_patience(bert):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [kind for kind in adapters.ADAPTER_CONFIG_MAP if kind != "mtl_lora"])
+@pytest.mark.parametrize("kind", [kind for kind in adapters.ADAPTER_CONFIG_MAP if kind not in ("mtl_lora", "direft")])
 def test_every_kind_of_adapter_is_scored_as_it_was_trained(kind):
     rows = [[f"{animal} {mood}", mood] for animal in ANIMALS[:6] for mood in ("good", "bad")]
     write_csv("dev.csv", [["text", "label"], *rows])  # of one length, since padding shows through some kinds
@@ -333,6 +333,7 @@ def test_an_export_overwrites_nothing_and_needs_the_checkpoint(bert):
     [
         (CLASSIFY | {"adapter": "seqbn"}, 'use "seq_bn"'),
         (CLASSIFY | {"adapter": "lora[rank=4]"}, "can't add"),
+        (CLASSIFY | {"adapter": "direft"}, "use noreft"),
         (CLASSIFY | {"adapter": "lora[r=1000000000]"}, "larger than the model"),
         (CLASSIFY | {"adapter": "/etc/adapter.json"}, "no kind of adapter"),
         (CLASSIFY | {"learning_rate": [0.1, "fast"]}, 'training.learning_rate: found "fast"'),

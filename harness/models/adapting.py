@@ -55,6 +55,10 @@ def check_adapter(kind: str, source: LocalModel, head: Head) -> None:
     for name in (part.partition("[")[0].strip() for part in kind.split("|")):
         if name not in known:
             raise InputError(f'adapters has no kind "{name}"; {suggest(name, known)}')
+        if name == "direft":  # its `subtract_projection` is no field of the config, and so is not saved
+            raise InputError(
+                "adapters loads a saved direft as noreft, so its scores would be wrong; use noreft or loreft"
+            )
     config = transformers.AutoConfig.from_pretrained(fetch_tokenizer(source.base), trust_remote_code=False)
     try:
         with torch.device("meta"):
