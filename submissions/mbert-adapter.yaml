@@ -5,7 +5,7 @@ training:
   stage: classification
   adapter: seq_bn
   learning_rate: 1e-3
-  batch_size: 16
+  batch_size: 32
   epochs: 3
   max_length: 128  # keeps reviews quick on a laptop; with a GPU, leave it out
 method: {name: classifier}
