@@ -103,6 +103,15 @@ def test_every_link_of_the_published_site(page):
     assert len(crawl(page, (site / "index.html").as_uri())) == len(list(site.rglob("*.html")))
 
 
+def test_on_a_laptop_no_published_table_hides_a_row_and_no_confusion_matrix_a_column(page):
+    page.set_viewport_size({"width": 1280, "height": 700})
+    for file in [ROOT / "leaderboard/index.html", *ROOT.glob("leaderboard/_pages/task.*.html")]:
+        page.goto(file.as_uri())
+        for selector, size in [(".scroll", "Height"), (".tiles .scroll", "Width")]:
+            hidden = page.eval_on_selector_all(selector, f"all => all.map(box => box.scroll{size} - box.client{size})")
+            assert not any(hidden), file
+
+
 def test_users_text_stays_text_and_items_filter_to_errors(page, tiny):
     rows = [[f"{MARKUP} {n}", "Long" * 40, n % 2, "<img src=y>"] for n in range(6)]
     write_csv("a.csv", [["premise", "hypothesis", "label", "part"], *rows])

@@ -42,7 +42,7 @@ class SubmissionView:
                 self._task_cell(result),
                 _score(result, entry.unranked),
                 *(Cell(value=by_seed.get(seed)) for seed in seeds),
-                Cell(result.selection if len(result.candidates) > 1 else "nothing to choose"),
+                Cell(_chosen_on_dev(result)),
                 Cell(value=result.n, href=entry.items_page),
                 *(Cell(value=getattr(result.counts, name)) for name in counts),
             ]
@@ -110,6 +110,13 @@ class SubmissionView:
                 for result in (entry.result for entry in self.complete)
             ],
         )
+
+
+def _chosen_on_dev(result: Result) -> str:
+    if len(result.candidates) > 1:
+        return result.selection
+    kept = (log.best for log in result.training if log.best and log.stage == "classification")
+    return ", ".join(kept) or "nothing to choose"
 
 
 def _score(result: Result, unranked: str | None = None) -> Cell:
