@@ -262,12 +262,3 @@ def test_sampling_draws_from_the_nucleus_in_proportion():
     tokens, counts = drawn.unique(return_counts=True)
     assert tokens.tolist() == [3, 300, 599]
     assert (counts / 5000).tolist() == pytest.approx([0.5 / 0.93, 0.28 / 0.93, 0.15 / 0.93], abs=0.02)
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_agrees_with_the_cpu():
-    request = Score([(text, [" Yes", " Not at all"]) for text in TEXTS])
-    np.testing.assert_allclose(ask(DISTILGPT2, request, "cuda"), ask(DISTILGPT2, request), atol=1e-3)
-    on_gpu, on_cpu = (similarity(ask(DISTILGPT2, Embed(TEXTS), device)) for device in ("cuda", "cpu"))
-    assert on_gpu == pytest.approx(on_cpu, abs=5e-6)

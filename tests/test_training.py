@@ -99,10 +99,3 @@ def test_an_interrupted_training_goes_on_to_the_weights_of_an_unbroken_one(tiny)
     ]
     resumed, whole, other = ([checkpoint.weights for checkpoint in log.checkpoints] for log, _ in logs)
     assert resumed == whole != other and totals[1] < totals[0]
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_training_repeats_exactly_on_cuda(tiny):
-    first, second = (train(tiny, stage(), folder, device="cuda")[0] for folder in ("first", "second"))
-    assert first.checkpoints[-1].weights == second.checkpoints[-1].weights

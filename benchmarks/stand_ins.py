@@ -1,0 +1,59 @@
+"""Models of real sizes with random weights, and generated text, for a machine that has no network."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+import torch
+import transformers
+
+from harness.data.generators import GENERATORS
+
+_END, _PAD = "<|endoftext|>", "<|pad|>"
+SHAPES: dict[str, dict[str, Any]] = {
+    "gpt2": {"model_type": "gpt2", "vocab_size": 50257},
+    "llama": {  # that of SmolLM2-135M
+        "model_type": "llama",
+        "vocab_size": 49152,
+        "hidden_size": 576,
+        "intermediate_size": 1536,
+        "num_hidden_layers": 30,
+        "num_attention_heads": 9,
+        "num_key_value_heads": 3,
+        "max_position_embeddings": 8192,
+        "tie_word_embeddings": True,
+    },
+    "bert": {"model_type": "bert", "vocab_size": 30522},
+}
+
+
+def puzzles(count: int, seed: int = 0) -> list[dict[str, str]]:
+    """Four statements for each of `count` premises, with the keys puzzle, premise, hypothesis and label."""
+    return list(GENERATORS["ordering"](count, seed))
+
+
+def _tokenizer(size: int) -> Any:
+    """It knows the puzzles' words. Made-up words fill the vocabulary, so that every token can be decoded."""
+    learner = tokenizers.ByteLevelBPETokenizer()
+    texts = (f"{row['premise']} {row['hypothesis']} Yes No" for row in puzzles(200))
+    learner.train_from_iterator(texts, vocab_size=2000, special_tokens=[_END, _PAD], show_progress=False)
+    description = json.loads(learner.to_str())
+    vocabulary = description["model"]["vocab"]
+    vocabulary |= {f"Ġw{number}": number for number in range(len(vocabulary), size)}
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer.from_str(json.dumps(description)),
+        bos_token=_END,
+        eos_token=_END,
+        pad_token=_PAD,
+        model_input_names=["input_ids", "attention_mask"],
+    )
+
+
+def save_stand_in(shape: str, folder: Path, **changes: Any) -> Path:
+    config = transformers.AutoConfig.for_model(**SHAPES[shape] | changes, bos_token_id=0, eos_token_id=0)
+    torch.manual_seed(0)
+    loader = transformers.AutoModel if shape == "bert" else transformers.AutoModelForCausalLM
+    loader.from_config(config).save_pretrained(folder)
+    _tokenizer(config.vocab_size).save_pretrained(folder)
+    return folder
