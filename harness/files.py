@@ -14,6 +14,9 @@ from harness.errors import InputError
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # `decode` has its own message
 
+UNFINISHED = "unfinished"
+"""The folder in which a job keeps what it needs to continue. It is removed when the job is done."""
+
 
 def cache_root() -> Path:
     return Path(os.environ.get("HARNESS_CACHE") or platformdirs.user_cache_dir("harness")).expanduser().absolute()

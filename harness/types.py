@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-Kind = Literal["verification", "classification", "choice"]
+Kind = Literal["verification", "classification", "choice", "explanation"]
 SplitName = Literal["train", "dev", "test"]
 Label = bool | int | str
-"""A boolean in verification, a name in classification, an index in choice."""
+"""A boolean in verification, a name in classification and explanation, an index in choice."""
 
 Tokens = tuple[int, ...]
 Settings = dict[str, str | int]
@@ -27,11 +27,12 @@ class Item:
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """An item with its label and the slices that it belongs to."""
+    """An item with its label, the slices that it belongs to, and any human explanations."""
 
     item: Item
     label: Label
     slices: Mapping[str, str] = field(default_factory=dict)
+    explanations: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from harness.cli.output import complain, remark, say, show_table
 from harness.models.requests import Estimate
-from harness.results.format import Result
+from harness.results.format import Metric, Result
 from harness.runs.plan import Plan
 from harness.runs.run import Report
 
@@ -22,6 +22,10 @@ def totals(estimates: Sequence[Estimate]) -> str:
     return ", ".join(parts)
 
 
+def _tokens(estimate: Estimate | None) -> str:
+    return "not known yet" if estimate is None else f"{estimate.tokens:,}" if estimate.tokens else ""
+
+
 def show_plan(name: str, plan: Plan) -> None:
     say(f"Plan for {name}", "bold")
     show_table(
@@ -30,7 +34,7 @@ def show_plan(name: str, plan: Plan) -> None:
             [
                 step.title,
                 "" if step.items is None else f"{step.items:,}",
-                "cached" if step.cached else f"{step.estimate.tokens:,}" if step.estimate else "not known yet",
+                "cached" if step.cached else _tokens(step.estimate),
                 f"{step.estimate.requests:,}" if step.estimate and step.estimate.requests else "",
                 f"${step.estimate.cost:.4f}" if step.estimate and step.estimate.cost is not None else "",
             ]
@@ -50,6 +54,8 @@ def show_report(title: str, tasks: list[str], report: Report) -> None:
     say(f"\n{title}", "bold")
     _show_results(results)
     for result in results:
+        if result.probe:
+            _show_readings(result)
         if notes := _notes(result):
             say(f"{result.task.name}: {'; '.join(notes)}")
     if any(result.one_sample for result in results):
@@ -85,6 +91,16 @@ def _show_results(results: list[Result]) -> None:
     show_table(header, map(row, results), numeric=["Items", "Score", "Chance", "Shallow"])
 
 
+def _show_readings(result: Result) -> None:
+    def cell(metric: Metric | None) -> str:
+        return "" if metric is None or metric.value is None else f"{metric.value:.3f}"
+
+    say()
+    names = list(result.metrics)
+    rows = ([source, *(cell(metrics.get(name)) for name in names)] for source, metrics in result.readings.items())
+    show_table([result.task.name, *names], rows, numeric=names)
+
+
 def _notes(result: Result) -> list[str]:
     if result.status != "complete":
         return []
@@ -98,4 +114,6 @@ def _notes(result: Result) -> list[str]:
         notes.append("read the replies on the items page, and allow more tokens if they are cut off")
     if result.data and (seen := result.data.overlap.get("items")):
         notes.append(f"{seen:,} test items are also in dev or train")
+    if result.probe and result.probe.changed:
+        notes.append(f"unranked, since it changes the probe's {', '.join(result.probe.changed)}")
     return notes + ([f"unranked, since it ran with --limit {result.limit}"] if result.limit else [])

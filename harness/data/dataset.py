@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from harness.data.examples import read_pools
 from harness.data.fetch import locate
@@ -38,8 +39,22 @@ class Dataset:
                 "texts": [[example.item.texts, example.item.choices] for example in examples],
                 "labels": [example.label for example in examples],
             }
+            if self.task.kind == "explanation":
+                columns["explanations"] = [example.explanations for example in examples]
             parts |= {f"{name} {part}": digest(values)[:16] for part, values in columns.items()}
+        if self.task.kind == "explanation":
+            fixed = self.task.model_dump(include={"probe", "judge"}, context={"folder": self.task.file.parent})
+            parts["probe"] = digest(fixed)[:16]
         return parts
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The names of the labels, where they have names."""
+        if self.task.kind not in ("classification", "explanation"):
+            return ()
+        return self.task.labels or tuple(
+            sorted({str(example.label) for example in chain(self.whole_dev, *self.splits.values())})
+        )
 
     @property
     def fingerprint(self) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.data.cells import Cell, Flag, fold, label_key, truth
+from harness.data.giveaways import without_answer
 from harness.data.labels import Written, read_labels
 from harness.data.tables import read_table
 from harness.errors import InputError, quote, suggest
@@ -15,6 +16,8 @@ from harness.specs.sources import TableSource
 from harness.specs.task import TEXT_ROLES, Pool, Task
 from harness.specs.templates import TemplateFault, is_template, template
 from harness.types import Example, Item, Progress
+
+Fields = dict[str, tuple[str, ...]]
 
 _OPTIONAL_TEXTS = ("premise", "text_pair", "context")
 _EXPANDED = ("key", "value", "position")
@@ -77,6 +80,16 @@ class _Row:
             raise InputError(f"{self.place}: an item needs at least two choices, none of them empty")
         return tuple(choices)
 
+    def explanations(self, sources: tuple[str, ...]) -> tuple[str, ...]:
+        """From several columns, or from one that holds a text or a list of them."""
+        texts = []
+        for source in sources:
+            value = self.value(source)
+            texts += [self._scalar(part, source) for part in (value if isinstance(value, list) else [value])]
+        if not any(texts):
+            raise InputError(f"{self.place}: it has no explanation; fill one in, or leave the row out with `filter`")
+        return tuple(filter(None, texts))
+
     def expanded(self, source: str) -> Iterator["_Row"]:
         entries = self._several(source)
         for position, (key, value) in enumerate(entries.items() if isinstance(entries, dict) else enumerate(entries)):
@@ -109,35 +122,49 @@ class _Row:
 
 
 def read_pools(task: Task, progress: Progress) -> Pools:
-    drafts: list[tuple[Pool, Item, dict[str, str], Written]] = []
+    drafts: list[tuple[Pool, Example]] = []
+    labels: list[Written] = []
     filtered = 0
     is_taken: dict[str, bool] = {}  # for each row of a source with `where`, whether any pool takes it
     for pool, sources in task.data.items():
         places: dict[str, str] = {}
-        rows = (row for source in sources for row in _rows(task, source, is_taken, progress))
-        for number, row in enumerate(rows, 1):
+        rows = ((task.fields_of(s), row) for s in sources for row in _rows(task, s, is_taken, progress))
+        for number, (fields, row) in enumerate(rows, 1):
             if task.filter and not _passes(row, task.filter):
                 filtered += 1
                 continue
-            item = _item(task, row, f"{pool}-{number}")
-            if item.id in places:
+            example = _example(task, fields, row, f"{pool}-{number}")
+            if task.hide_answers and not example.explanations:
+                filtered += 1
+                continue
+            if example.item.id in places:
                 raise InputError(
-                    f"{row.place}: the id {quote(item.id)} is also that of {places[item.id]}; make ids unique, "
-                    "or leave `id` out of `fields`"
+                    f"{row.place}: the id {quote(example.item.id)} is also that of {places[example.item.id]}; make "
+                    "ids unique, or leave `id` out of `fields`"
                 )
-            places[item.id] = row.place
-            slices = {name: _textless(task, source, row.text(source), 6) for name, source in task.slices.items()}
-            label = Written(row.place, row.required("label", task.fields["label"][0]), item.choices)
-            drafts.append((pool, item, slices, label))
+            places[example.item.id] = row.place
+            labels.append(Written(row.place, str(example.label), example.item.choices))
+            drafts.append((pool, example))
         if not places:
             raise task.fault(["data", pool], "it gives no items; check the file, `where` and `filter`")
-    lone_group = "group" not in task.fields and len({item.group for _, item, _, _ in drafts}) == 1
+    lone_group = "group" not in task.fields and len({example.item.group for _, example in drafts}) == 1
     examples: dict[Pool, list[Example]] = {pool: [] for pool in task.data}
-    for (pool, item, slices, _), value in zip(drafts, read_labels(task, [draft[3] for draft in drafts]), strict=True):
+    for (pool, example), label in zip(drafts, read_labels(task, labels), strict=True):
+        item = example.item
         if lone_group:  # one instruction before every item does not make them one group
             item = Item(item.id, digest(item.texts, sorted(item.choices))[:12], item.texts, item.choices)
-        examples[pool].append(Example(item, value, slices))
+        examples[pool].append(Example(item, label, example.slices, example.explanations))
     return Pools(examples, filtered + sum(not taken for taken in is_taken.values()))
+
+
+def _example(task: Task, fields: Fields, row: _Row, default_id: str) -> Example:
+    """Its label is still as the file writes it."""
+    item, label = _item(task, fields, row, default_id), row.required("label", fields["label"][0])
+    slices = {name: _textless(task, source, row.text(source), 6) for name, source in task.slices.items()}
+    explanations = row.explanations(fields["explanations"]) if task.kind == "explanation" else ()
+    if task.hide_answers:
+        explanations = tuple(filter(None, (without_answer(text, label) for text in explanations)))
+    return Example(item, label, slices, explanations)
 
 
 def _rows(task: Task, source: TableSource, is_taken: dict[str, bool], progress: Progress) -> Iterator[_Row]:
@@ -154,7 +181,7 @@ def _rows(task: Task, source: TableSource, is_taken: dict[str, bool], progress: 
 
 def _needed_columns(task: Task, source: TableSource) -> list[str]:
     sources = [
-        *(s for sources in task.fields.values() for s in sources),
+        *(s for sources in task.fields_of(source).values() for s in sources),
         *task.slices.values(),
         *source.where,
         task.filter,
@@ -177,8 +204,8 @@ def _passes(row: _Row, condition: str) -> bool:
     return passes
 
 
-def _item(task: Task, row: _Row, default_id: str) -> Item:
-    fields = {role: sources[0] for role, sources in task.fields.items()}
+def _item(task: Task, columns: Fields, row: _Row, default_id: str) -> Item:
+    fields = {role: sources[0] for role, sources in columns.items()}
     texts = {
         role: ""
         if role not in fields
@@ -187,7 +214,7 @@ def _item(task: Task, row: _Row, default_id: str) -> Item:
         else row.required(role, fields[role])
         for role in TEXT_ROLES[task.kind]
     }
-    choices = row.choices(task.fields["choices"]) if task.kind == "choice" else ()
+    choices = row.choices(columns["choices"]) if task.kind == "choice" else ()
     names = {"id": default_id, "group": digest(next(filter(None, texts.values()), sorted(choices)))[:12]}
     for role in names.keys() & fields.keys():
         names[role] = _textless(task, fields[role], row.required(role, fields[role]), 2)
@@ -196,5 +223,5 @@ def _item(task: Task, row: _Row, default_id: str) -> Item:
 
 def _textless(task: Task, source: str, value: str, max_words: int) -> str:
     """Ids, groups and slice values go into results, which hold no data set text. So text is stored as its hash."""
-    is_text = any(source in task.fields.get(role, ()) for role in (*TEXT_ROLES[task.kind], "choices"))
+    is_text = any(source in task.fields.get(role, ()) for role in (*TEXT_ROLES[task.kind], "choices", "explanations"))
     return digest(value)[:12] if is_text or len(value.split()) > max_words or len(value.encode()) > 64 else value

@@ -29,8 +29,8 @@ def read_labels(task: Task, written: Sequence[Written]) -> list[Label]:
         if known and label_key(label.text) not in known:
             fix = suggest(label.text, task.labels)
             raise InputError(f"{label.place}: unknown label {quote(label.text)}; {fix}, or add it to `label_map`")
-    if task.kind == "classification":
-        return [known[label_key(label.text)] for label in written]
+    if task.kind != "verification":
+        return [known.setdefault(label_key(label.text), label.text) for label in written]
     return list(_verification_labels(task, written))
 
 

@@ -39,6 +39,12 @@ def cut_splits(task: Task, pools: dict[Pool, list[Example]]) -> dict[SplitName, 
             raise task.fault(["splits", name, "size"], f"{error}; ask for fewer") from None
         ids = {example.item.id for example in chosen}
         splits[name] = [example for example in pools[pool] if example.item.id in ids]
+    for name in ("dev", "train"):
+        if name in splits and task.cuts[name][1].disjoint:
+            taken = {e.item.group for other, split in splits.items() if other not in (name, "train") for e in split}
+            splits[name] = [example for example in splits[name] if example.item.group not in taken]
+            if not splits[name]:
+                raise task.fault(["splits", name, "disjoint"], "all of its groups are in another split; check `group`")
     return splits
 
 

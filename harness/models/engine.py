@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from harness.errors import InputError
 from harness.models.calls import accepts, classifier_inputs, logits_at
 from harness.models.devices import Budget, is_out_of_memory
 from harness.models.passes import Pass, length_batches, padded, plain_passes, shared_passes
@@ -94,6 +95,24 @@ class Engine:
         finally:
             config.pad_token_id = own_pad
         return logits.array
+
+    @torch.inference_mode()
+    def layer_means(self, encodings: Sequence[Encoding]) -> Floats:
+        """Each layer's mean state over the real tokens, as text × layer × width."""
+        means = _Rows(len(encodings))
+
+        def run(batch: list[int]) -> None:
+            inputs = classifier_inputs(self._body, self.shape, [encodings[index] for index in batch], self.pad)
+            layers = self._body(**inputs, output_hidden_states=True).hidden_states
+            if [layer.shape[1:] for layer in layers] != [(inputs["input_ids"].shape[1], self.shape.width)] * (
+                self.shape.layers + 1
+            ):
+                raise InputError("this model's layers differ in width or length, so they can't be probed alike")
+            shares = inputs["attention_mask"] / inputs["attention_mask"].sum(1, keepdim=True)
+            means.put(batch, torch.cat([(layer.float() * shares[..., None]).sum(1) for layer in layers], 1))
+
+        self._batches([len(encoding["input_ids"]) for encoding in encodings], run, unwatched)
+        return means.array.reshape(len(encodings), -1, self.shape.width)
 
     @cached_property
     def shares(self) -> bool:

@@ -86,7 +86,8 @@ def speed_up(model: Any, training: bool) -> None:
     Unless it is to be trained, a model of modest size also gets a second copy of its weights in oneDNN's own layout.
     Without AVX-512, oneDNN's backward pass is slower than torch's, so training does without it there.
     """
-    fast = model.device.type == "cpu" and model.dtype == torch.float32 and _operator_works()
+    weight = next(model.parameters())
+    fast = weight.device.type == "cpu" and weight.dtype == torch.float32 and _operator_works()
     fast = fast and (not training or torch.backends.cpu.get_cpu_capability() == "AVX512")
     packs = fast and not training and model.num_parameters() <= _MAX_PACKED_PARAMETERS
     for layer in model.modules():

@@ -14,6 +14,7 @@ from harness.models.generation import generate
 from harness.models.loading import load_for_scoring
 from harness.models.requests import Classify, Embed, Generate, Head, Reply, Request, Score, Watch
 from harness.models.source import LocalModel
+from harness.models.states import StateFiles
 from harness.models.tokenizer import load_tokenizer
 
 
@@ -55,6 +56,17 @@ class LocalBackend:
             reply = [list(islice(sums, len(options))) for _, options in request.questions]
         typed: Reply = reply
         return typed
+
+    def store_states(self, model: LocalModel, texts: Classify, files: StateFiles, watch: Watch) -> None:
+        engine, tokenizer = self.engine(model, "embed"), load_tokenizer(model)
+        with watch(files.count, "items") as advance:
+
+            def states(first: int, stop: int) -> Any:
+                means = engine.layer_means(tokenizer.probed(Classify(texts.inputs[first:stop]), tokenizer.window))
+                advance(stop - first)
+                return _finite(means)
+
+            files.write(states)
 
 
 def _finite(values: Any) -> Any:

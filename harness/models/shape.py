@@ -27,6 +27,9 @@ class Shape:
     """Past this many tokens, attention or position encoding changes: a sliding window starts, say."""
     labels: tuple[str, ...]
     """The names of the classification head's outputs, if the model has such a head."""
+    layers: int = 0
+    """Of an encoder-decoder, the encoder's."""
+    width: int = 0
 
 
 def shape_of(config: Any, tokenizer_limit: int) -> Shape:
@@ -50,6 +53,8 @@ def shape_of(config: Any, tokenizer_limit: int) -> Shape:
         window=min(limits, default=DEFAULT_WINDOW),
         span=min(_positive(text, _SPANS), default=None),
         labels=tuple(config.id2label[index] for index in sorted(config.id2label)) if is_classifier else (),
+        layers=next(iter(_positive(text, ("encoder_layers", "num_hidden_layers"))), 0),
+        width=next(iter(_positive(text, ("hidden_size",))), 0),
     )
 
 

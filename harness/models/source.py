@@ -14,7 +14,7 @@ from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_ba
 from harness.errors import HarnessError, InputError, first_line
 from harness.hashing import digest, file_sha256
 from harness.models.adapter_files import Adapter, is_adapter, read_adapter
-from harness.specs.models import Dtype, Repository, Weights
+from harness.specs.models import Dtype, Repository
 
 _TOKENIZER_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.codes")
 _ADAPTER_FILES = ("*_config.json", "*adapter*.safetensors", "*head.safetensors", "pytorch_adapter.bin", "*head.bin")
@@ -87,17 +87,17 @@ def resolve_adapter(spec: Repository, model: LocalModel) -> Adapter:
     return adapter
 
 
-def resolve(spec: Weights) -> LocalModel:
+def resolve(spec: Repository, dtype: Dtype = "float32") -> LocalModel:
     """The model without its adapter."""
     if spec.folder:
         if is_adapter(spec.folder):
             raise InputError(f"{spec.folder} holds an adapter; give it as `adapter`, and its model as `name`")
         if not (spec.folder / "config.json").is_file():
             raise InputError(f"{spec.folder} has no config.json; name a folder that save_pretrained wrote")
-        return LocalModel(spec.name, folder_hash(spec.folder), spec.dtype, spec.folder)
+        return LocalModel(spec.name, folder_hash(spec.folder), dtype, spec.folder)
     with _hub_errors(spec.name):
         config = Path(hub.hf_hub_download(spec.name, "config.json", revision=spec.revision))
-    return LocalModel(spec.name, config.parent.name, spec.dtype)
+    return LocalModel(spec.name, config.parent.name, dtype)
 
 
 def fetch_tokenizer(model: LocalModel) -> Path:

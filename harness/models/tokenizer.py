@@ -95,6 +95,13 @@ class Tokenizer:
             for first, second in request.inputs
         ]
 
+    def probed(self, request: Classify, limit: int | None) -> list[Encoding]:
+        """A decoder has no mark between two texts, so it gets a line break."""
+        if self.shape.family != "decoder":
+            return self.pairs(request, limit)
+        texts = ["\n".join(filter(None, pair)) for pair in request.inputs]
+        return [{"input_ids": list(tokens[:limit])} for tokens in self.encode(texts)]
+
     def prompts(self, request: Generate) -> list[Tokens]:
         if not (request.chat and self.raw.chat_template):
             return [tokens or self.start for tokens in self.encode(request.prompts)]

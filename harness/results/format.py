@@ -16,8 +16,12 @@ from harness.types import Kind, Settings
 SCHEMA_VERSION = 1
 
 Status = Literal["complete", "incomplete", "failed", "interrupted", "unfinished"]
-Regime = Literal["zero-shot", "few-shot", "fine-tuned on other text", "trained on the task"]
+Regime = Literal["zero-shot", "few-shot", "fine-tuned on other text", "trained on the task", "probed"]
 StoredLabel = StrictBool | StrictInt | StrictStr
+
+RANDOM, GOLD_LABEL, EMBEDDINGS = "random vectors", "gold label", "layer 0"
+CONTROLS = (EMBEDDINGS, GOLD_LABEL, RANDOM)
+COPY, HUMAN = "copy", "human"
 
 
 class Part(BaseModel):
@@ -147,6 +151,16 @@ class Slice(Part):
     metrics: dict[str, Metric]
 
 
+class ProbeInfo(Part):
+    settings: dict[str, Any]
+    changed: list[str] = []
+    """The settings in which it differs from the task's probe. Any make the result an ablation."""
+    dev_bits: dict[str, list[float]] = {}
+    """For each layer and control, the dev loss at each check of the first seed's probe."""
+    judge: str | None = None
+    judge_weights: str | None = None
+
+
 class Result(Part):
     schema_version: int = SCHEMA_VERSION
     status: Status
@@ -165,8 +179,11 @@ class Result(Part):
     counts: Counts = Counts()
     threshold: float | None = None
     slices: dict[str, dict[str, Slice]] = {}
-    chance: Annotated[float, Field(gt=0, lt=1)] | None = None
+    chance: Annotated[float, Field(ge=0, lt=1)] | None = None
     baselines: dict[str, dict[str, Metric]] = {}
+    probe: ProbeInfo | None = None
+    readings: dict[str, dict[str, Metric]] = {}
+    """For an explanation task, the metrics of each layer, control and baseline."""
     candidates: list[Candidate] = []
     dev_metric: str | None = None
     cross_validated_dev: float | None = None
@@ -182,6 +199,10 @@ class Result(Part):
     def is_whole(self) -> bool:
         """Complete, and on all of the task's items."""
         return self.status == "complete" and self.limit is None
+
+    @property
+    def is_ablation(self) -> bool:
+        return bool(self.probe and self.probe.changed)
 
     @property
     def leading(self) -> str:
@@ -210,6 +231,17 @@ def describe(settings: Settings) -> str:
 
 
 @dataclass(frozen=True, slots=True, config=ConfigDict(allow_inf_nan=False))
+class Reading:
+    """How one probe, or one baseline's text, did on one item."""
+
+    bits: float | None = None
+    tokens: int = 0
+    cut: bool = False
+    ngrams: tuple[int, int, int, int] | None = None
+    judged: str | None = None
+
+
+@dataclass(frozen=True, slots=True, config=ConfigDict(allow_inf_nan=False))
 class Prediction:
     id: str
     group: str
@@ -222,6 +254,9 @@ class Prediction:
     truncated: bool = False
     tied: bool = False
     slices: dict[str, str] | None = None
+    readings: dict[str, Reading] | None = None
+    source: str | None = None
+    """The name of the reading that is the prediction."""
     candidate: Annotated[int, Field(ge=0)] | None = None
     """In dev.jsonl: the position in the result's `candidates`."""
     baseline: str | None = None

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import InputError
 from harness.files import write_atomic
-from harness.results.format import SCHEMA_VERSION, Prediction, Result
+from harness.results.format import RANDOM, SCHEMA_VERSION, Prediction, Result
 
 Lines = Literal["predictions", "dev", "baselines"]
 
@@ -86,7 +86,7 @@ def read_result(folder: Path) -> Result:
         raise _damaged(file, _first_fault(error)) from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise _damaged(file, "it is not JSON with a schema_version") from None
-    needed = result.fingerprint, result.data, result.leading in result.metrics, result.n, result.chance
+    needed = result.fingerprint, result.data, result.leading in result.metrics, result.n, result.chance is not None
     if result.status == "complete" and not all(needed):
         raise _damaged(file, "it is marked complete but lacks its fingerprint, items or metrics")
     return result
@@ -117,6 +117,9 @@ def read_predictions(folder: Path, result: Result) -> list[Prediction]:
         raise _damaged(folder, f"its {len(predictions)} predictions are not one for each of {result.n} items and seed")
     if len({row.score is None for row in predictions}) > 1 or len({type(row.label) for row in predictions}) > 1:
         raise _damaged(folder, "its predictions are not all of one kind")
+    needed = {predictions[0].source, RANDOM, *(predictions[0].readings or ())}
+    if result.task.kind == "explanation" and any(set(row.readings or ()) != needed for row in predictions):
+        raise _damaged(folder, "its predictions do not all have the same readings")
     return predictions
 
 

@@ -1,6 +1,7 @@
 """The cache of finished jobs and baselines, each named by the hash of all that can change its output."""
 
 import platform
+import shutil
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -10,9 +11,9 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from harness import __version__
 from harness.data.dataset import Dataset
-from harness.files import cache_root, write_atomic
+from harness.files import UNFINISHED, cache_root, write_atomic
 from harness.hashing import digest
-from harness.results.format import Prediction, Training
+from harness.results.format import Prediction, Reading, Training
 from harness.scoring import baselines
 from harness.types import Answer
 
@@ -26,6 +27,10 @@ class Output(BaseModel):
     texts: list[str] = []
     cut_off: int = 0
     training: Training | None = None
+    readings: list[Reading] = []
+    losses: list[float] = []
+    files: dict[str, int] = {}
+    """The size of each file that it left in its folder."""
     seconds: float = 0
     device: str = ""
     versions: dict[str, str] = {}
@@ -47,8 +52,14 @@ def cached_output(key: str) -> Output | None:
         output = Output.model_validate_json((job_folder(key) / "output.json").read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
-    checkpoints = output.training.kept if output.training else []
-    return output if all(any((job_folder(key) / c.name).glob("*.safetensors")) for c in checkpoints) else None
+    kept = output.training.kept if output.training else []
+    has_weights = all(any((job_folder(key) / checkpoint.name).glob("*.safetensors")) for checkpoint in kept)
+    return output if has_weights and output.files.items() <= _files(job_folder(key)).items() else None
+
+
+def _files(folder: Path) -> dict[str, int]:
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name not in ("lock", "output.json"))
+    return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
 
 
 def checkpoint_folders(weights: str | None) -> Iterator[Path]:
@@ -65,7 +76,15 @@ def build_once(key: str, build: Callable[[Path], Output]) -> Output:
     with FileLock(folder / "lock"):
         output = cached_output(key)
         if output is None:
+            if (folder / "output.json").exists():  # it was done once, so nothing in it is work to continue
+                for damaged in _files(folder):
+                    (folder / damaged).unlink()
+                (folder / "output.json").unlink()
             output = build(folder)
+            shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
+            for leftover in folder.rglob(".*.tmp"):
+                leftover.unlink()
+            output.files = _files(folder)
             write_atomic(folder / "output.json", output.model_dump_json(exclude_defaults=True))
     return output
 

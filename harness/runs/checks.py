@@ -38,7 +38,8 @@ def check(
             counts = Counter(str(example.label) for example in dataset.splits["test"])
             yield f"task {task.name}: test labels " + ", ".join(f"{k} {n:,}" for k, n in sorted(counts.items()))
         if task.filter or dataset.filtered:
-            yield f"task {task.name}: `filter` or `where` left out {dataset.filtered:,} of the rows"
+            keys = "`filter`, `where` or `hide_answers`" if task.hide_answers else "`filter` or `where`"
+            yield f"task {task.name}: {keys} left out {dataset.filtered:,} of the rows"
         if dataset.overlap["items"]:
             yield f"task {task.name}: {dataset.overlap['items']:,} test items are also in another split"
     for number, grid in enumerate(spec.training if isinstance(spec, Submission) else ()):

@@ -10,6 +10,7 @@ from harness.errors import InputError
 from harness.hashing import digest
 from harness.models.endpoint import resolve_endpoint
 from harness.models.source import LocalModel, folder_hash, resolve, resolve_adapter, saved_labels
+from harness.models.untrained import untrained
 from harness.runs.jobs import AnyModel
 from harness.specs.base import FileSpec
 from harness.specs.models import Api, Weights
@@ -53,7 +54,8 @@ def resolve_model(file: FileSpec, path: list[str], spec: Weights | Api, allowed_
     try:
         if isinstance(spec, Api):
             return resolve_endpoint(spec, allowed_hosts)
-        model, key = resolve(spec), "adapter"
+        model = resolve(spec, spec.dtype)
+        model, key = model if spec.pretrained else untrained(model), "adapter"
         return model.adapted(resolve_adapter(spec.adapter, model)) if spec.adapter else model
     except InputError as error:
         raise file.fault([*path, key], str(error)) from None

@@ -17,6 +17,7 @@ from harness.models.replies import ApiRuler
 from harness.models.requests import Generate, Ruler
 from harness.models.source import LocalModel
 from harness.models.tokenizer import load_tokenizer
+from harness.runs.probe_jobs import Explain, Extract, Fit
 from harness.specs.methods import BaseMethod, Imagination
 from harness.specs.training import Stage, TextStage
 from harness.training.blocks import Blocks, make_blocks
@@ -175,4 +176,4 @@ def _content(item: Item) -> list[object]:
     return [item.id, item.group, item.texts, item.choices]
 
 
-Job = Train | Elaborate | Predict
+Job = Train | Elaborate | Predict | Extract | Fit | Explain

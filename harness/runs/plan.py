@@ -10,24 +10,28 @@ from harness.data.dataset import Dataset
 from harness.data.fetch import locate
 from harness.errors import HarnessError, InputError
 from harness.models.endpoint import Endpoint
-from harness.models.requests import Estimate, Request
+from harness.models.requests import Classify, Estimate, Request
 from harness.models.source import LocalModel
 from harness.models.tokenizer import load_tokenizer
-from harness.results.format import Checkpoint, Training
+from harness.results.format import Checkpoint, Reading, Training
 from harness.runs.cache import Output, cached_output
+from harness.runs.driver import OneAtATime, drive
 from harness.runs.entrant import Entrant
-from harness.runs.flow import Evaluation, drive, evaluate, overall_best, wants_overall_best
+from harness.runs.flow import evaluate, overall_best, wants_overall_best
 from harness.runs.jobs import AnyModel, Elaborate, Job, Predict, Train, ruler_for
+from harness.runs.probe_jobs import Explain, Extract, Fit
+from harness.runs.steps import Evaluation
 from harness.specs.training import TextStage
 from harness.types import Answer, Settings
 
+_SAMPLE = 10_000
 _STAND_IN_SENTENCE = "This stands in for one sentence of the usual length, which the model has yet to write for us."
 
 
 @dataclass(frozen=True)
 class Step:
     title: str
-    model: AnyModel
+    model: AnyModel | None
     items: int | None
     cached: bool
     estimate: Estimate | None
@@ -43,7 +47,7 @@ class Plan:
 
     @property
     def models_to_run(self) -> list[AnyModel]:
-        models = (step.model for step in self.steps if not step.cached)
+        models = (step.model for step in self.steps if step.model and not step.cached)
         return list(dict.fromkeys(model.base if isinstance(model, LocalModel) else model for model in models))
 
 
@@ -86,7 +90,7 @@ class _Planner:
     def go_through(self, datasets: Sequence[Dataset], chosen: Settings | None) -> list[Evaluation]:
         done = []
         for _, outcome in drive(
-            {data.task.name: evaluate(self.entrant, data, chosen) for data in datasets}, self._visit
+            {data.task.name: evaluate(self.entrant, data, chosen) for data in datasets}, OneAtATime(self._visit)
         ):
             if isinstance(outcome, HarnessError):
                 raise outcome
@@ -97,19 +101,21 @@ class _Planner:
         if job.key in self._outputs:
             return self._outputs[job.key]
         output = cached_output(job.key)
-        items = (
-            len(job.exam.items)
-            if isinstance(job, Predict)
-            else len(job.subjects)
-            if isinstance(job, Elaborate)
-            else None
-        )
         title = re.sub(r"(?<= test, )checkpoint \d+", "chosen checkpoint", job.title) + self.remark
-        self.plan.steps.append(Step(title, job.model, items, bool(output), None if output else self._estimate(job)))
+        self.plan.steps.append(
+            Step(title, job.model, _items(job), bool(output), None if output else self._estimate(job))
+        )
         return self._outputs.setdefault(job.key, output or _stand_in(job))
 
     def _estimate(self, job: Job) -> Estimate | None:
         """Checkpoints of one model, and the seeds of one stage, are measured once."""
+        if isinstance(job, Fit | Explain):
+            return Estimate(0)
+        if isinstance(job, Extract):
+            tokenizer = load_tokenizer(job.model)
+            sample = job.texts.inputs[:: 1 + len(job.texts.inputs) // _SAMPLE]
+            tokens = sum(len(each["input_ids"]) for each in tokenizer.probed(Classify(sample), tokenizer.window))
+            return Estimate(tokens * len(job.texts.inputs) // len(sample))
         model = job.model.base if isinstance(job.model, LocalModel) else job.model
         key = model.key, job.inputs, job.model.labels if isinstance(job.model, LocalModel) else None
         if key not in self._estimates:
@@ -117,7 +123,10 @@ class _Planner:
             try:
                 ruler = ruler_for(job.model)
                 if isinstance(job, Train):
-                    place = ["training", [job.stage in grid.options for grid in self.submission.training].index(True)]
+                    stages = [
+                        number for number, grid in enumerate(self.submission.training) if job.stage in grid.options
+                    ]
+                    place = ["training", stages[0]] if stages else ["tasks"]
                     self._estimates[key] = _training_estimate(job)
                 else:
                     place = ["method", "imagination" if isinstance(job, Elaborate) else "name"]
@@ -132,6 +141,21 @@ class _Planner:
             except InputError as error:
                 raise self.submission.fault(place, str(error)) from None
         return self._estimates[key]
+
+
+def _items(job: Job) -> int | None:
+    match job:
+        case Predict():
+            return len(job.exam.items)
+        case Elaborate():
+            return len(job.subjects)
+        case Extract():
+            return len(job.texts.inputs)
+        case Fit():
+            return len(job.train.explanations)
+        case Explain():
+            return len(job.ids)
+    return None
 
 
 def _training_estimate(job: Train) -> Estimate | None:
@@ -163,6 +187,10 @@ def _stand_in(job: Job) -> Output:
         return Output(answers=[[answer] * len(job.exam.items)] * len(job.method.variants(job.exam.kind)))
     if isinstance(job, Elaborate):
         return Output(texts=[f"{_STAND_IN_SENTENCE} " * (job.sentences or 10)] * len(job.subjects))
+    if isinstance(job, Explain):
+        return Output(texts=[f"It is {job.key[-8:]}."] * len(job.ids), readings=[Reading(0, 1)] * len(job.ids))
+    if not isinstance(job, Train):
+        return Output()
     checkpoints = [
         Checkpoint.model_construct(name=f"checkpoint {number}", weights=f"{job.key} {number}")  # type: ignore[call-arg]
         for number in range(1, job.stage.checkpoint_count + 1)

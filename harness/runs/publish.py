@@ -119,6 +119,8 @@ def _covers(rows: Sequence[Prediction], examples: Sequence[Example], seeds: Sequ
 
 
 def _follows_its_score(row: Prediction) -> bool:
+    if row.readings:
+        return row.source in row.readings and row.prediction == row.readings[row.source].judged
     if row.scores:
         return row.prediction in [index for index, score in enumerate(row.scores) if score == max(row.scores)]
     return not row.score or row.prediction == (row.score > 0)

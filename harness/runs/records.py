@@ -13,7 +13,7 @@ from harness.results.format import Result
 from harness.results.store import Record
 from harness.runs.cache import cached_baselines, versions
 from harness.runs.entrant import Entrant
-from harness.runs.flow import Evaluation
+from harness.runs.steps import Evaluation
 from harness.scoring import baselines
 from harness.scoring.summary import summarise
 from harness.specs.models import Weights
@@ -33,7 +33,7 @@ def task_info(task: Task) -> stored.TaskInfo:
         title=task.title or task.name,
         reference=_reference("tasks", task),
         primary=task.primary_metric,
-        labels=list(task.labels) if task.kind == "classification" else [],
+        labels=list(task.labels) if task.kind in ("classification", "explanation") else [],
         extra_metrics=list(task.extra_metrics),
         reported=[
             stored.ReportedScore(**score.model_dump() | {"metric": score.metric or task.primary_metric})
@@ -57,6 +57,8 @@ def _regime(submission: Submission, task: Task) -> stored.Regime:
     seen = {Path(reference).name.casefold() for reference in submission.model.trained_on}
     if submission.trains_on_tasks or seen & {task.name.casefold(), task.file.name.casefold()}:
         return "trained on the task"
+    if task.kind == "explanation":
+        return "probed"
     model = submission.model
     is_tuned = model.trained_on or (isinstance(model, Weights) and model.adapter)
     if submission.checkpoint_count or is_tuned or submission.method.name == "classifier":
@@ -90,7 +92,11 @@ def complete_record(entrant: Entrant, dataset: Dataset, evaluation: Evaluation) 
     for phase, output in evaluation.outputs.values():
         timings[phase] += output.seconds
     costs = [output.cost for output in outputs if output.cost is not None]
-    result.model = stored.ModelInfo(name=result.submission.spec["model"]["name"], parameters=outputs[-1].parameters)
+    sizes = [
+        None,
+        *(out.parameters for phase, out in evaluation.outputs.values() if out.parameters and phase != "judge"),
+    ]
+    result.model = stored.ModelInfo(name=result.submission.spec["model"]["name"], parameters=sizes[-1])
     if isinstance(model, LocalModel):
         used = entrant.checkpoints.get(str(evaluation.test.candidate.settings.get("checkpoint")), model)
         result.model.commit = None if model.folder else model.identity
@@ -109,6 +115,7 @@ def complete_record(entrant: Entrant, dataset: Dataset, evaluation: Evaluation) 
         "counts": stored.Counts(empty_elaborations=sum(map(lacks_elaboration, evaluation.test.items))),
         "chance": baselines.chance(dataset),
         "training": evaluation.training,
+        "probe": evaluation.probe,
         "versions": _versions([versions("numpy"), *(output.versions for output in outputs)]),
         "device": ", ".join(dict.fromkeys(output.device for output in outputs)),
         "timings": {phase: round(seconds, 1) for phase, seconds in timings.items()},

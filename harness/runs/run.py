@@ -12,10 +12,12 @@ from harness.models.source import LocalModel, fetch_weights, has_weights
 from harness.models.spending import Spending
 from harness.results.format import Result, Status
 from harness.results.store import OVERALL_BEST, Record, write_record
+from harness.runs.driver import OneAtATime, drive
 from harness.runs.entrant import Entrant, resolve_entrant
-from harness.runs.flow import Evaluation, drive, evaluate, overall_best, wants_overall_best
+from harness.runs.flow import evaluate, overall_best, wants_overall_best
 from harness.runs.plan import Plan, check_payment, make_plan
 from harness.runs.records import bare_result, complete_record
+from harness.runs.steps import Evaluation
 from harness.runs.texts import save_texts
 from harness.runs.worker import Worker
 from harness.specs.submission import Submission
@@ -85,9 +87,9 @@ def _run(submission: Submission, tasks: Sequence[Task], options: Options) -> Rep
 
     try:
         entrant, datasets = _prepare(submission, tasks, options)
-        worker = Worker(options.device, options.spending, options.progress)
+        worker = OneAtATime(Worker(options.device, options.spending, options.progress).run)
         done: list[Evaluation] = []
-        for name, outcome in drive({name: evaluate(entrant, data) for name, data in datasets.items()}, worker.run):
+        for name, outcome in drive({name: evaluate(entrant, data) for name, data in datasets.items()}, worker):
             if isinstance(outcome, HarnessError):
                 report.errors.append(outcome)
                 mark(
@@ -105,7 +107,7 @@ def _run(submission: Submission, tasks: Sequence[Task], options: Options) -> Rep
             and (best := overall_best(done))
         ):
             shutil.rmtree(folder / OVERALL_BEST, ignore_errors=True)
-            for name, outcome in drive({n: evaluate(entrant, data, best) for n, data in datasets.items()}, worker.run):
+            for name, outcome in drive({n: evaluate(entrant, data, best) for n, data in datasets.items()}, worker):
                 if isinstance(outcome, HarnessError):
                     report.errors.append(outcome)
                 else:

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from harness.models.endpoint import Endpoint
 from harness.models.requests import CutOff, Reply, Request, Watch
 from harness.models.spending import Spending
-from harness.runs.cache import Output, build_once, cached_output, versions
+from harness.models.tokenizer import load_tokenizer
+from harness.runs.cache import Output, build_once, cached_output, job_folder, versions
 from harness.runs.jobs import AnyModel, Elaborate, Job, Train, Write
+from harness.runs.probe_jobs import Explain, Extract, Fit
 from harness.types import Progress
 
 if TYPE_CHECKING:
@@ -40,6 +42,11 @@ class Worker:
         start, watch = time.monotonic(), partial(self.progress, job.title)
         if isinstance(job, Train):
             output = self._train(job, folder, watch)
+        elif isinstance(job, Extract):
+            self._local.store_states(job.model, job.texts, job.files, watch)
+            output = Output()
+        elif isinstance(job, Fit | Explain):
+            output = self._probe(job, folder, watch)
         elif isinstance(job, Elaborate | Write):
             texts = self._ask(job.model, job.request(), watch)
             output = Output(texts=texts, cut_off=sum(isinstance(text, CutOff) for text in texts))
@@ -49,9 +56,9 @@ class Worker:
         if isinstance(job.model, Endpoint):
             output.device, output.versions, output.cost = "api", versions("openai"), self._api.cost
         else:
-            libraries = [job.model.adapter.library] if job.model.adapter else []
+            libraries = [job.model.adapter.library] if job.model and job.model.adapter else []
             output.device, output.versions = self._local.device_name, versions("torch", "transformers", *libraries)
-            output.parameters = self._local.parameters or None
+            output.parameters = self._local.parameters if job.model and not isinstance(job, Train) else None
         checkpoints = output.training.checkpoints if output.training else []
         output.seconds = round(max(time.monotonic() - start, sum(c.seconds for c in checkpoints)), 1)
         return output
@@ -60,6 +67,18 @@ class Worker:
         if isinstance(model, Endpoint):
             return self._api.answer(model, request, watch)
         return self._local.answer(model, request, watch)
+
+    def _probe(self, job: Fit | Explain, folder: Path, watch: Watch) -> Output:
+        from harness.probing.fitting import fit
+        from harness.probing.writing import explain
+
+        tokenizer, device = load_tokenizer(job.tokenizer), self._local.device
+        if isinstance(job, Fit):
+            self._local.unload()
+            return Output(losses=fit(job.settings, tokenizer, job.train, job.dev, job.seed, folder, device, watch))
+        probe = job_folder(job.probe)
+        texts, readings = explain(job.settings, tokenizer, probe, job.material, job.ids, job.seed, device, watch)
+        return Output(texts=texts, readings=readings)
 
     def _train(self, job: Train, folder: Path, watch: Watch) -> Output:
         from harness.training.loop import train

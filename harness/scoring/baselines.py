@@ -37,12 +37,17 @@ def predictions(examples: Sequence[Example], answers: Sequence[Answer], seed: in
 
 def chance(dataset: Dataset) -> float:
     """The expected score of a uniform guess. It is the same for every metric that can be primary."""
+    if dataset.task.primary_metric == "bits_saved":
+        return 0.0
     if dataset.task.kind == "choice":
         return float(np.mean([1 / len(example.item.choices) for example in dataset.splits["test"]]))
-    return 1 / (len(dataset.task.labels) if dataset.task.kind == "classification" else 2)
+    return 1 / (len(dataset.labels) or 2)
 
 
 def baseline_predictions(dataset: Dataset) -> list[Prediction]:
+    """An explanation task has none here: its controls and baselines run with the probe."""
+    if dataset.task.kind == "explanation":
+        return []
     test = dataset.splits["test"]
     answers = {"majority": _majority(dataset)}
     if dataset.solved:

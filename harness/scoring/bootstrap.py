@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from harness.scoring.metrics import MetricFunction, Outcomes, Vector
+from harness.scoring.metrics import FLOORS, METRICS, MetricFunction, Outcomes, Vector
 
 RESAMPLES = 1000
 ALPHA = 0.05
@@ -56,6 +56,8 @@ class Estimate:
     groups: int
     items: int
     df: float
+    floor: float | None = 0.0
+    """The metric runs from here to 1. None if it has no bounds."""
 
     @property
     def value(self) -> float:
@@ -99,6 +101,11 @@ def estimates(metrics: Sequence[MetricFunction], seeds: Sequence[Outcomes]) -> l
     ]
 
 
+def measure(names: Sequence[str], seeds: Sequence[Outcomes]) -> dict[str, Estimate]:
+    found = estimates([METRICS[name] for name in names], seeds)
+    return {name: replace(each, floor=FLOORS.get(name, 0)) for name, each in zip(names, found, strict=True)}
+
+
 def estimate(metric: MetricFunction, seeds: Sequence[Outcomes]) -> Estimate:
     return estimates([metric], seeds)[0]
 
@@ -110,12 +117,14 @@ def _group_spread(resampled: Vector, of: Estimate) -> Spread:
     return Spread(float(defined.var(ddof=1)) * of.groups / (of.groups - 1), of.df)
 
 
-def interval(estimate: Estimate, floor: float = 0.0) -> tuple[float, float]:
-    """The 95% interval of a metric that runs from `floor` to 1.
+def interval(estimate: Estimate) -> tuple[float, float]:
+    """The 95% interval. For a metric without bounds, it is Student's.
 
-    It is Wilson's, for the number of independent items that would give the bootstrap's variance (Korn and Graubard
-    1998). Where the resamples don't vary, as when every answer is right, that number is the number of groups.
+    For others it is Wilson's, for the number of independent items that would give the bootstrap's variance (Korn and
+    Graubard 1998). Where the resamples don't vary, as when every answer is right, that is the number of groups.
     """
+    if (floor := estimate.floor) is None:
+        return Difference(estimate.value, estimate.spread, math.inf).interval
     scale = 1 - floor
     share, spread = min(max((estimate.value - floor) / scale, 0), 1), estimate.spread
     variance = spread.variance / scale**2
@@ -131,18 +140,19 @@ def interval(estimate: Estimate, floor: float = 0.0) -> tuple[float, float]:
 class Difference:
     value: float
     spread: Spread
+    limit: float = 1.0
 
     @property
     def interval(self) -> tuple[float, float]:
         half = self.spread.quantile(1 - ALPHA / 2) * self.spread.error
-        return max(self.value - half, -1), min(self.value + half, 1)
+        return max(self.value - half, -self.limit), min(self.value + half, self.limit)
 
     def p(self, null: float = 0.0) -> float:
         """Two-sided."""
         return float(2 * stdtr(self.spread.df, -abs(self.value - null) / self.spread.error))
 
     def reversed(self) -> "Difference":
-        return Difference(-self.value, self.spread)
+        return replace(self, value=-self.value)
 
 
 def paired_spread(first: Estimate, second: Estimate) -> Spread:
@@ -154,7 +164,7 @@ def paired_spread(first: Estimate, second: Estimate) -> Spread:
 def difference(first: Estimate, second: Estimate) -> Difference:
     """`first` minus `second`, on the same items."""
     spreads = [paired_spread(first, second), seed_spread(first.by_seed), seed_spread(second.by_seed)]
-    return Difference(first.value - second.value, combined(spreads))
+    return Difference(first.value - second.value, combined(spreads), math.inf if first.floor is None else 1)
 
 
 def flip_size(metric: str, first: Sequence[Outcomes], second: Sequence[Outcomes]) -> float:
@@ -176,7 +186,7 @@ def detectable(difference: Difference, flip: float, tests: int) -> float:
     Two equal results differ with no variance, but a drop brings its own: that of how many flips it takes.
     """
     critical, power = difference.spread.quantile(1 - ALPHA / tests / 2), difference.spread.quantile(POWER)
-    return min((critical + power) * max(difference.spread.error, critical * flip), 1)
+    return min((critical + power) * max(difference.spread.error, critical * flip), difference.limit)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -17,12 +17,12 @@ from harness.scoring.bootstrap import (
     Estimate,
     detectable,
     difference,
-    estimate,
     flip_size,
     holm,
     interval,
+    measure,
 )
-from harness.scoring.metrics import METRICS, available_metrics, outcomes_by_seed
+from harness.scoring.metrics import available_metrics, outcomes_by_seed
 
 Verdict = Literal[
     "no detectable change", "gain", "drop", "drop within the margin", "changed", "missing", "incomplete", "only in NEW"
@@ -149,11 +149,11 @@ def _compare_task(
         raise InputError(f"{base.folder} and {new.folder} have one fingerprint but other items; one of them is damaged")
     outcomes = outcomes_by_seed(before), outcomes_by_seed(after)
     first, second = (available_metrics(task.kind, seeds[0]) for seeds in outcomes)
-    shared = [name for name in first if name in second and name != "pearson_r"]
+    shared = [name for name in first if name in second and name not in ("pearson_r", "perplexity")]
     metric = metric or (task.primary if task.primary in shared else fallback_metric(task.kind))
     if metric not in shared:
         raise InputError(f"{task.name}: these results can't be compared on {quote(metric)}; {suggest(metric, shared)}")
-    old, fresh = (estimate(METRICS[metric], seeds) for seeds in outcomes)
+    old, fresh = (measure([metric], seeds)[metric] for seeds in outcomes)
     if not math.isfinite(old.value):
         raise InputError(f"{task.name}: {metric} is undefined on these {old.items} items; run both on more of them")
     found = difference(fresh, old)
@@ -167,7 +167,7 @@ def _compare_task(
         n=old.items,
         base=_metric(old),
         new=_metric(fresh),
-        detectable_drop=margin + detectable(found, flip_size(metric, *outcomes), tests),
+        detectable_drop=margin + detectable(found, 0 if old.floor is None else flip_size(metric, *outcomes), tests),
         changed=len({key[:2] for key in _answers(before) ^ _answers(after)}),
         now_right=[item for item in was_right if is_right[item] > was_right[item]],
         now_wrong=[item for item in was_right if is_right[item] < was_right[item]],
@@ -188,4 +188,9 @@ def _share_right(rows: Sequence[Prediction]) -> dict[str, float]:
 
 
 def _answers(rows: Sequence[Prediction]) -> set[tuple[object, ...]]:
-    return {(row.id, row.seed, row.prediction, row.prediction_norm) for row in rows}
+    return {(row.id, row.seed, row.prediction, row.prediction_norm, _written(row)) for row in rows}
+
+
+def _written(row: Prediction) -> object:
+    """A result holds no explanation's text, but its counts of words change with it."""
+    return row.readings[row.source].ngrams if row.readings and row.source else None

@@ -5,17 +5,20 @@ one value a row, NaN where the metric is undefined. An unanswered item counts as
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.results.format import Prediction, fallback_metric
+from harness.results.format import RANDOM, Prediction, fallback_metric
 from harness.types import Kind
 
 Vector = NDArray[np.float64]
 Codes = NDArray[np.intp]
+
+_NGRAM_COUNTS = ("words", "reference words", "matching words", "matching pairs")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Outcomes:
     predictions: Codes
     predictions_norm: Codes
     scores: Vector | None
+    numbers: dict[str, Vector] = field(default_factory=dict)
+    """Further numbers that each item has, by name."""
 
     def total(self, weights: Vector, values: NDArray[np.generic]) -> Vector:
         """The weighted sum of a value that each item has."""
@@ -58,9 +63,21 @@ def outcomes_by_seed(predictions: Sequence[Prediction]) -> list[Outcomes]:
             coded([row.prediction for row in rows]),
             coded([row.prediction_norm for row in rows]),
             None if rows[0].score is None else np.array([row.score for row in rows], np.float64),
+            _numbers(rows),
         )
         for rows in by_seed.values()
     ]
+
+
+def _numbers(rows: Sequence[Prediction]) -> dict[str, Vector]:
+    pairs = [(row.readings[row.source], row.readings[RANDOM]) for row in rows if row.readings and row.source]
+    columns: dict[str, list[Any]] = {}
+    if pairs and pairs[0][0].bits is not None:
+        columns["bits"], columns["tokens"] = [own.bits for own, _ in pairs], [own.tokens for own, _ in pairs]
+        columns["random bits"] = [random.bits for _, random in pairs]
+    if counts := [own.ngrams for own, _ in pairs if own.ngrams]:
+        columns |= dict(zip(_NGRAM_COUNTS, map(list, zip(*counts, strict=True)), strict=True))
+    return {name: np.array(column, np.float64) for name, column in columns.items()}
 
 
 MetricFunction = Callable[[Outcomes, Vector], Vector]
@@ -112,6 +129,25 @@ def pearson_r(outcomes: Outcomes, weights: Vector) -> Vector:
     return r.clip(-1, 1)
 
 
+def bits_saved(outcomes: Outcomes, weights: Vector) -> Vector:
+    saved = outcomes.numbers["random bits"] - outcomes.numbers["bits"]
+    return outcomes.total(weights, saved) / outcomes.total(weights, outcomes.numbers["tokens"])
+
+
+def perplexity(outcomes: Outcomes, weights: Vector) -> Vector:
+    bits, tokens = (outcomes.total(weights, outcomes.numbers[name]) for name in ("bits", "tokens"))
+    return np.exp2(bits / tokens)
+
+
+def bleu2(outcomes: Outcomes, weights: Vector) -> Vector:
+    """Corpus BLEU with words and pairs of words, unsmoothed."""
+    words, reference, matching, matching_pairs = (outcomes.total(weights, outcomes.numbers[n]) for n in _NGRAM_COUNTS)
+    pairs = outcomes.total(weights, np.maximum(outcomes.numbers["words"] - 1, 0))
+    brevity = np.exp(np.minimum(1 - reference / words, 0))
+    score: Vector = np.nan_to_num(brevity * np.sqrt(matching / words * matching_pairs / pairs))
+    return score
+
+
 def _by_class(measure: str, outcomes: Outcomes, weights: Vector, label: int) -> Vector:
     """Precision, recall or F1 of one class; 0 where it divides by zero, as in scikit-learn."""
     actual, predicted = outcomes.labels == label, outcomes.predictions == label
@@ -136,9 +172,15 @@ METRICS: dict[str, MetricFunction] = {
     "balanced_accuracy": partial(_averaged, "recall", "present"),
     "group_accuracy": group_accuracy,
     "pearson_r": pearson_r,
+    "judge_accuracy": accuracy,
+    "bits_saved": bits_saved,
+    "perplexity": perplexity,
+    "bleu2": bleu2,
     **{measure: partial(_by_class, measure, label=1) for measure in _MEASURES},
     **{f"{m}_{average}": partial(_averaged, m, average) for average in ("weighted", "macro") for m in _MEASURES},
 }
+FLOORS: dict[str, float | None] = {"pearson_r": -1, "bits_saved": None, "perplexity": None}
+"""A metric runs from 0 to 1, unless it has another floor here, or None for no bounds."""
 _OF_KIND: dict[Kind, tuple[str, ...]] = {
     "verification": ("auc", "accuracy", "balanced_accuracy", *_MEASURES, "pearson_r"),
     "classification": (
@@ -147,12 +189,16 @@ _OF_KIND: dict[Kind, tuple[str, ...]] = {
         *(f"{measure}_{average}" for average in ("weighted", "macro") for measure in _MEASURES),
     ),
     "choice": ("accuracy", "accuracy_norm"),
+    "explanation": ("judge_accuracy", "bits_saved", "perplexity", "bleu2"),
 }
 
 
 def available_metrics(kind: Kind, outcomes: Outcomes) -> list[str]:
     lacking = ["auc", "pearson_r"] if outcomes.scores is None else []
     lacking += ["accuracy_norm"] if (outcomes.predictions_norm < 0).all() else []
+    lacking += ["judge_accuracy"] if (outcomes.predictions < 0).all() else []
+    lacking += [] if "bits" in outcomes.numbers else ["bits_saved", "perplexity"]
+    lacking += [] if "words" in outcomes.numbers else ["bleu2"]
     return [name for name in _OF_KIND[kind] if name not in lacking]
 
 

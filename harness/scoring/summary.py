@@ -11,8 +11,9 @@ from scipy.special import stdtr
 from harness.results.format import Candidate, Counts, Metric, Prediction, Result, Slice
 from harness.results.store import Record
 from harness.scoring import selection
-from harness.scoring.bootstrap import Estimate, estimates, interval
-from harness.scoring.metrics import METRICS, Outcomes, accuracy_at, available_metrics, leading_metric, outcomes_by_seed
+from harness.scoring.bootstrap import Estimate, estimate, interval, measure
+from harness.scoring.explanations import by_source
+from harness.scoring.metrics import Outcomes, accuracy_at, available_metrics, leading_metric, outcomes_by_seed
 
 K = TypeVar("K")
 
@@ -34,7 +35,8 @@ def summarise(record: Record) -> Record:
         (n for n, c in enumerate(result.candidates) if c.settings == result.selected and not c.screening), None
     )
     threshold = selection.best_threshold(dev[chosen]) if chosen in dev and seeds[0].scores is not None else None
-    headline = list(dict.fromkeys([leading_metric(task.kind, task.primary, seeds[0]), "accuracy"]))
+    leading = leading_metric(task.kind, task.primary, seeds[0])
+    headline = [leading, *(name for name in ("accuracy", "bits_saved") if name in names and name != leading)]
     figures = {
         "threshold": threshold,
         "metrics": _metrics(seeds, names, threshold),
@@ -51,10 +53,14 @@ def summarise(record: Record) -> Record:
             )
             for name, part in grouped(record.baselines, lambda row: row.baseline).items()
         },
+        "readings": {
+            name: _metrics(outcomes := outcomes_by_seed(part), available_metrics(task.kind, outcomes[0]))
+            for name, part in by_source(rows)
+        },
         "counts": Counts(
             truncated=sum(row.truncated for row in rows),
             tied=sum(row.tied for row in rows),
-            unanswered=sum(row.prediction is None for row in rows),
+            unanswered=sum(row.prediction is None and not row.readings for row in rows),
             empty_elaborations=result.counts.empty_elaborations,
         ),
     }
@@ -87,23 +93,21 @@ def _dev_figures(result: Result, dev: dict[int | None, list[Prediction]], metric
 
 
 def _metrics(seeds: Sequence[Outcomes], names: Sequence[str], threshold: float | None = None) -> dict[str, Metric]:
-    functions = {name: METRICS[name] for name in names}
+    found = measure(names, seeds)
     if threshold is not None:
-        functions["accuracy_at_threshold"] = partial(accuracy_at, threshold)
-    found = estimates(list(functions.values()), seeds)
-    return {name: _metric(name, estimate) for name, estimate in zip(functions, found, strict=True)}
+        found["accuracy_at_threshold"] = estimate(partial(accuracy_at, threshold), seeds)
+    return {name: as_metric(name, each) for name, each in found.items()}
 
 
-def _metric(name: str, estimate: Estimate) -> Metric:
+def as_metric(name: str, estimate: Estimate) -> Metric:
     if not math.isfinite(estimate.value):
         return Metric(value=None, low=None, high=None)
-    is_correlation = name == "pearson_r"
-    low, high = interval(estimate, floor=-1 if is_correlation else 0)
+    low, high = interval(estimate)
     return Metric(
         value=estimate.value,
         low=low,
         high=high,
-        p=_pearson_p(estimate.value, estimate.items) if is_correlation else None,
+        p=_pearson_p(estimate.value, estimate.items) if name == "pearson_r" else None,
         by_seed=list(map(selection.defined, estimate.by_seed)) if len(estimate.by_seed) > 1 else None,
     )
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.results.format import Metric
+from harness.results.format import GOLD_LABEL, RANDOM, Metric
 from harness.scoring.ranking import Score, normalised_mean
 from harness.site.boards import Board, Column, Standing
 from harness.site.charts import Chart, Point, Series, linear_axis, log_axis
@@ -55,7 +55,10 @@ def baseline_scores(task: TaskResults, metric: str) -> dict[str, Score]:
     if task.reference.status != "complete":
         return {}
     found = {name.capitalize(): _score(metrics.get(metric)) for name, metrics in task.reference.baselines.items()}
-    chance = (task.chance,) * 3
+    for name in (GOLD_LABEL, RANDOM) if task.reference.probe and not task.reference.is_ablation else ():
+        if (name, metric) != (RANDOM, "bits_saved"):
+            found[f"Probe given {name.replace('gold', 'the gold')}"] = _score(task.reference.readings[name].get(metric))
+    chance = (0.0 if metric == "bits_saved" else task.chance,) * 3
     if metric == "auc" and "Majority" in found:
         found["Majority"] = chance  # a constant score has this AUC on any items, so it has no interval
     return {"Chance": chance} | {name: score for name, score in found.items() if score}
@@ -80,10 +83,16 @@ def board_table(board: Board, standing: Standing, name: str | None) -> Table:
         Cell(task.reference.task.title, href=task.page, note=metric_name(standing.metrics[task.name]))
         for task in board.tasks
     ]
+    header += [Cell(task.reference.task.title, note=metric_name("bits_saved")) for task in _judged(board, standing)]
     leading = standing.leading
     order = [*leading.order, *sorted(board.rows.keys() - leading.scores.keys())]
     lines = [_line(board, standing, board.rows[row]) for row in order]
     return Table(board.title, [*header, Cell("Setting")], lines, list(_baselines(board, standing)), name)
+
+
+def _judged(board: Board, standing: Standing) -> list[TaskResults]:
+    """A label alone satisfies a judge, so its accuracy never stands without the bits saved."""
+    return [task for task in board.tasks if standing.metrics[task.name] == "judge_accuracy"]
 
 
 def _line(board: Board, standing: Standing, row: Row) -> Line:
@@ -94,6 +103,9 @@ def _line(board: Board, standing: Standing, row: Row) -> Line:
         cells.insert(0, Cell(value=score[0], low=score[1], high=score[2], at_chance=score[1] <= 0, strong=True))
     else:
         cells.insert(0, Cell(note="needs every task"))
+    for task in _judged(board, standing):
+        entry = row.entries.get(task.name)
+        cells.append(Cell.of(entry.result.metrics.get("bits_saved") if entry else None))
     return [row_cell(row), Cell(value=standing.leading.ranks.get(row.name)), *cells, setting_cell(row, board.tasks)]
 
 
@@ -104,6 +116,7 @@ def _baselines(board: Board, standing: Standing) -> Iterator[Line]:
         if standing.overall:
             known = [score for score in scores if score]
             scores.insert(0, normalised_mean(known, [t.chance for t in board.tasks]) if known == scores else None)
+        scores += [baseline_scores(task, "bits_saved").get(name, (0.0,) * 3) for task in _judged(board, standing)]
         yield [Cell(name), Cell(), *map(baseline_cell, scores), Cell("baseline")]
 
 

@@ -10,8 +10,8 @@ from harness.errors import InputError
 from harness.hashing import digest
 from harness.results.format import Result, fallback_metric
 from harness.results.store import OVERALL_BEST, Stored, outdated, read_predictions, read_submission, submission_folders
-from harness.scoring.bootstrap import Estimate, estimates
-from harness.scoring.metrics import METRICS, available_metrics, outcomes_by_seed
+from harness.scoring.bootstrap import Estimate, measure
+from harness.scoring.metrics import available_metrics, outcomes_by_seed
 from harness.types import Label
 
 
@@ -76,7 +76,7 @@ class TaskResults:
 
     @property
     def chance(self) -> float:
-        return self.reference.chance or 0.5
+        return 0.5 if self.reference.chance is None else self.reference.chance
 
     @property
     def overlap(self) -> int:
@@ -127,7 +127,7 @@ def _unranked(stored: Stored, siblings: Sequence[Result]) -> str | None:
         return result.status
     if outdated(result, siblings):
         return "earlier version"
-    return f"--limit {result.limit}" if result.limit else None
+    return f"--limit {result.limit}" if result.limit else "ablation" if result.is_ablation else None
 
 
 def by_task(rows: Iterable[Row]) -> list[TaskResults]:
@@ -162,4 +162,4 @@ def _measure(entry: Entry, task: TaskResults) -> None:
         names = [
             name for name in dict.fromkeys(task.metrics) if name in available_metrics(entry.result.task.kind, seeds[0])
         ]
-        entry.estimates = dict(zip(names, estimates([METRICS[name] for name in names], seeds), strict=True))
+        entry.estimates = measure(names, seeds)

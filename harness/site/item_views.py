@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness.results.format import RANDOM, Prediction
 from harness.results.store import read_predictions
 from harness.site.entries import Entry
 from harness.site.task_views import label_text
@@ -29,13 +30,24 @@ def item_lines(entry: Entry, items: Sequence[Item]) -> list[ItemLine]:
         ItemLine(
             by_id[row.id],
             _shown(by_id[row.id], row.label),
-            _shown(by_id[row.id], row.prediction),
-            row.prediction == row.label,
-            max(row.scores) if row.scores else row.score,
+            "" if _is_unjudged(row) else _shown(by_id[row.id], row.prediction),
+            _is_unjudged(row) or row.prediction == row.label,
+            _score(row),
             ", ".join(["shortened"] * row.truncated + ["tied"] * row.tied),
         )
         for row in rows[:MAX_ITEMS]
     ]
+
+
+def _is_unjudged(row: Prediction) -> bool:
+    return bool(row.readings) and row.prediction is None
+
+
+def _score(row: Prediction) -> float | None:
+    if row.readings and row.source:
+        own = row.readings[row.source]
+        return ((row.readings[RANDOM].bits or 0) - (own.bits or 0)) / own.tokens
+    return max(row.scores) if row.scores else row.score
 
 
 def _shown(item: Item, label: Label | None) -> str:

@@ -15,6 +15,7 @@ _METRIC_NAMES = {
     "accuracy_at_threshold": "Accuracy at dev's threshold",
     "group_accuracy": "Groups all right",
     "pearson_r": "Pearson r",
+    "bleu2": "BLEU-2",
 }
 _DOWNLOAD_DECIMALS = 5
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -50,6 +51,8 @@ class Cell:
     strong: bool = False
     signed: bool = False
     at_chance: bool = False
+    heat: float | None = None
+    """From 0, the worst in its column, to 1, the best."""
 
     @classmethod
     def of(cls, metric: Metric | None, note: str = "") -> "Cell":

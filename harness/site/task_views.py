@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from harness.results.format import COPY, HUMAN
 from harness.site.board_views import baseline_cell, baseline_scores, row_cell, score_cell, setting_cell
 from harness.site.boards import Board, Column
 from harness.site.charts import Bar, IntervalPlot, linear_axis
 from harness.site.entries import Entry, TaskResults, slug
+from harness.site.probe_views import heat_map
 from harness.site.tables import Cell, Table, metric_name
 from harness.types import Label
 
@@ -69,13 +71,15 @@ class TaskView:
 
     def metrics(self) -> Table:
         names = list(dict.fromkeys(name for entry in self.complete for name in entry.result.metrics))
+        reference = self.task.reference
+        baselines = reference.baselines | {n: m for n, m in reference.readings.items() if n in (COPY, HUMAN)}
         return Table(
             "All metrics",
             [Cell("Submission"), *(Cell(metric_name(name)) for name in names)],
             [[_named(entry), *(Cell.of(entry.result.metrics.get(name)) for name in names)] for entry in self.complete],
             [
                 [Cell(baseline.capitalize(), note="baseline"), *(Cell.of(metrics.get(name)) for name in names)]
-                for baseline, metrics in self.task.reference.baselines.items()
+                for baseline, metrics in baselines.items()
             ],
             f"{self.stem}.metrics",
         )
@@ -107,13 +111,16 @@ class TaskView:
         for entry in self.complete:
             counts = entry.confusion
             labels = sorted({value for pair in counts for value in pair if value is not None}, key=str)
-            if len(labels) <= MAX_CONFUSION_LABELS:
+            if len(labels) <= MAX_CONFUSION_LABELS and (not entry.result.probe or entry.result.probe.judge):
                 answers: list[Label | None] = [*labels, *([None] if entry.result.counts.unanswered else [])]
                 yield Table(
                     entry.row.title,
                     [Cell("Label"), *(Cell(label_text(answer), note="predicted") for answer in answers)],
                     [[Cell(label_text(label)), *(Cell(value=counts[label, a]) for a in answers)] for label in labels],
                 )
+
+    def heat_maps(self) -> Iterator[tuple[Entry, Table]]:
+        return ((entry, heat_map(entry, self.stem)) for entry in self.complete if entry.result.probe)
 
     def reported(self) -> Table:
         return Table(

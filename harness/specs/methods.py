@@ -2,13 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_serializer,
+    model_validator,
+)
 
 from harness.errors import suggest
 from harness.specs.base import KeyFault, OneOrMore, Spec, Text, distinct, is_unset, shorthand
 from harness.specs.models import Model
+from harness.specs.probes import ProbeSettings
 from harness.specs.task import TEXT_ROLES
 from harness.specs.templates import TemplateText, template
 from harness.types import Kind, Settings
@@ -41,7 +49,7 @@ class BaseMethod(Spec):
         """Raise a `KeyFault` if the method, as it is set, can't answer tasks of this kind."""
         if kind not in self.KINDS:
             others = [name for name, method in METHODS.items() if kind in method.KINDS]
-            raise KeyFault(["name"], f"this method can't answer a {kind} task; use {' or '.join(others)}")
+            raise KeyFault(["name"], f"this method can't answer {kind} tasks; use {' or '.join(others)}")
         if self.imagination and (kind != "verification" or self.name not in ("similarity", "likelihood")):
             raise KeyFault(["imagination"], "it wraps similarity or likelihood, on verification tasks; remove it")
 
@@ -80,7 +88,7 @@ class Similarity(Worded):
 
 
 def _for_every_kind(value: Any) -> Any:
-    return dict.fromkeys(get_args(Kind), value) if isinstance(value, str) else value
+    return dict.fromkeys(("verification", "classification", "choice"), value) if isinstance(value, str) else value
 
 
 class Prompted(Worded):
@@ -157,12 +165,51 @@ class Classifier(BaseMethod):
     labels: dict[str, Text] = Field(default_factory=dict)
 
 
+def _layers(value: str) -> str:
+    written = re.sub(r"\s", "", value.lower().replace("–", "-"))
+    if not re.fullmatch(r"last|all|\d{1,3}(-\d{1,3})?(\+\d{1,3}(-\d{1,3})?)*", written):
+        raise ValueError(
+            "write a layer's number (0 is the embedding layer), `last`, `all`, or a set such as 1-4 or 0+6"
+        )
+    return written
+
+
+class Probe(BaseMethod):
+    KINDS = ("explanation",)
+
+    name: Literal["probe"]
+    layers: Annotated[OneOrMore[Annotated[str, AfterValidator(_layers)]], AfterValidator(distinct)] = ()
+    settings: ProbeSettings | None = None
+
+    @field_serializer("settings", mode="wrap")
+    def _only_what_is_set(self, settings: ProbeSettings | None, serialize: SerializerFunctionWrapHandler) -> Any:
+        """The others are the task's, and not the defaults."""
+        return settings and {key: v for key, v in serialize(settings).items() if key in settings.model_fields_set}
+
+    def changes(self, fixed: ProbeSettings) -> dict[str, Any]:
+        """The settings in which this differs from a task's probe."""
+        own = self.settings or ProbeSettings()
+        return {key: value for key, value in own if key in own.model_fields_set and value != getattr(fixed, key)}
+
+    def candidates(self, last: int) -> dict[str, tuple[int, ...]]:
+        """Each candidate's layers, by name. By default they are five single ones, spread from the first to the last."""
+        found: dict[tuple[int, ...], str] = {}
+        for written in self.layers or [str(round(last * quarter / 4)) for quarter in range(5)]:
+            name = {"last": str(last), "all": f"0-{last}"}.get(written, written)
+            spans = [[int(end) for end in part.split("-")] for part in name.split("+")]
+            if any(span[0] > span[-1] or span[-1] > last for span in spans):
+                raise KeyFault(["layers"], f"there is no layer {written}; the model has 0 (its embeddings) to {last}")
+            found.setdefault(tuple(sorted({layer for span in spans for layer in range(span[0], span[-1] + 1)})), name)
+        return {str(layers[0]) if len(layers) == 1 else name: layers for layers, name in found.items()}
+
+
 METHODS: dict[str, type[BaseMethod]] = {
     "similarity": Similarity,
     "likelihood": Likelihood,
     "answer": Ask,
     "classifier": Classifier,
+    "probe": Probe,
 }
 Method = Annotated[
-    Similarity | Likelihood | Ask | Classifier, Field(discriminator="name"), BeforeValidator(shorthand("name"))
+    Similarity | Likelihood | Ask | Classifier | Probe, Field(discriminator="name"), BeforeValidator(shorthand("name"))
 ]

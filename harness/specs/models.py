@@ -63,6 +63,7 @@ class Weights(Repository):
     adapter: Annotated[Repository, BeforeValidator(shorthand("name"))] | None = Field(None, exclude_if=is_unset)
     checkpoints: OneOrMore[Annotated[str, BeforeValidator(_pattern), Portable]] = ()
     dtype: Dtype = "float32"
+    pretrained: bool = Field(True, exclude_if=lambda value: value)
     trained_on: tuple[str, ...] = ()
 
     @property
@@ -73,6 +74,8 @@ class Weights(Repository):
     def _adapter_or_checkpoints(self) -> Self:
         if self.adapter and self.checkpoints:
             raise KeyFault(["adapter"], "`checkpoints` are whole models; keep one of the two keys")
+        if not self.pretrained and (self.adapter or self.checkpoints):
+            raise KeyFault(["pretrained"], "an `adapter` or `checkpoints` bring trained weights; remove the key")
         return self
 
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from harness.specs.base import KeyFault, LocalPath, OneOrMore, Spec, Text, shorthand
+from harness.specs.templates import TemplateText
 
 
 def _web_address(url: str) -> str:
@@ -96,6 +97,7 @@ class TableSource(FileSource):
     quoting: bool = True
     constants: dict[str, str] = Field(default_factory=dict)
     where: dict[str, str] = Field(default_factory=dict)
+    fields: dict[str, OneOrMore[TemplateText]] = Field(default_factory=dict)
 
     @property
     def is_remote(self) -> bool:

@@ -45,6 +45,8 @@ class Submission(FileSpec):
         if isinstance(self.model, Api):
             if self.method.name in ("likelihood", "classifier"):
                 raise KeyFault(["method", "name"], "the OpenAI API can't score supplied text; use `answer`")
+            if self.method.name == "probe":
+                raise KeyFault(["method", "name"], "an API gives no hidden states to probe; use a local model")
             if self.training:
                 raise KeyFault(["training"], "a model behind an API can't be trained here; remove the key")
             if self.method.imagination and not self.method.imagination.model:
@@ -60,7 +62,9 @@ class Submission(FileSpec):
         for number, grid in enumerate(self.training[:-1]):
             if isinstance(grid.first, Classification):
                 raise KeyFault(["training", number], "classification trains each task's own head; put it last")
-        if self.training and self.trains_on_tasks != (self.method.name == "classifier"):
+        if self.overall_best and self.method.name == "probe":
+            raise KeyFault(["overall_best"], "each task chooses its own layer; set this to false")
+        if self.training and self.method.name != "probe" and self.trains_on_tasks != (self.method.name == "classifier"):
             if self.trains_on_tasks:
                 raise KeyFault(["method"], "only `classifier` uses the head that classification trains; name it")
             raise KeyFault(["training"], "`classifier` needs a head; end with `stage: classification`")
@@ -131,7 +135,8 @@ class Submission(FileSpec):
     def is_random(self) -> bool:
         """Whether a seed changes anything."""
         samples = isinstance(self.model, Api) and self.method.name == "answer" and self.model.temperature != 0
-        return bool(self.training or self.method.shot_count or self.method.imagination or samples)
+        method = self.method
+        return bool(self.training or method.shot_count or method.imagination or method.name == "probe" or samples)
 
     @property
     def run_seeds(self) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from harness.errors import quote, suggest
 from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Spec, Text, distinct, shorthand
+from harness.specs.probes import Judge, ProbeSettings
 from harness.specs.sources import TableSource, WebAddress
 from harness.specs.templates import TemplateText
 from harness.types import Kind, SplitName
@@ -16,16 +17,19 @@ TEXT_ROLES: dict[Kind, tuple[str, ...]] = {
     "verification": ("premise", "hypothesis"),
     "classification": ("text", "text_pair"),
     "choice": ("context",),
+    "explanation": ("text", "text_pair"),
 }
 _REQUIRED_ROLES: dict[Kind, tuple[str, ...]] = {
     "verification": ("hypothesis", "label"),
     "classification": ("text", "label"),
     "choice": ("context", "choices", "label"),
+    "explanation": ("text", "label", "explanations"),
 }
 PRIMARY_METRICS: dict[Kind, tuple[str, ...]] = {
     "verification": ("auc", "accuracy", "balanced_accuracy"),
     "classification": ("accuracy", "balanced_accuracy"),
     "choice": ("accuracy", "accuracy_norm"),
+    "explanation": ("judge_accuracy", "bits_saved"),
 }
 """The metrics that can rank a task of each kind; the first is the default. Each has a known chance level."""
 
@@ -37,6 +41,7 @@ class Cut(Spec):
     size: Annotated[float, Field(gt=0)] | None = None
     balance: bool = False
     within: str | None = None
+    disjoint: bool = False
 
     @model_validator(mode="after")
     def _count_or_share(self) -> Self:
@@ -85,9 +90,20 @@ class Task(FileSpec):
     primary: str | None = None
     extra_metrics: tuple[Literal["group_accuracy"], ...] = ()
 
+    probe: ProbeSettings = ProbeSettings()
+    judge: Judge | None = None
+    hide_answers: bool = False
+
     @property
     def primary_metric(self) -> str:
-        return self.primary or PRIMARY_METRICS[self.kind][0]
+        return self.primary or self._ranking_metrics[0]
+
+    @property
+    def _ranking_metrics(self) -> list[str]:
+        return [name for name in PRIMARY_METRICS[self.kind] if self.judge or name != "judge_accuracy"]
+
+    def fields_of(self, source: TableSource) -> dict[str, tuple[str, ...]]:
+        return self.fields | source.fields
 
     @property
     def cuts(self) -> dict[SplitName, tuple[Pool, Cut]]:
@@ -108,11 +124,17 @@ class Task(FileSpec):
     def _roles_fit_the_kind(self) -> Self:
         required = _REQUIRED_ROLES[self.kind]
         known = dict.fromkeys([*required, *TEXT_ROLES[self.kind], "id", "group"])
-        for role, columns in self.fields.items():
-            if role not in known:
-                raise KeyFault(["fields", role], f'a {self.kind} task has no role "{role}"; {suggest(role, known)}')
-            if len(columns) > 1 and role != "choices":
-                raise KeyFault(["fields", role], "name one column, or join several in a template")
+        blocks: list[tuple[list[str | int], dict[str, tuple[str, ...]]]] = [(["fields"], self.fields)]
+        for pool, sources in self.data.items():
+            blocks += [(["data", pool, number, "fields"], source.fields) for number, source in enumerate(sources)]
+        for path, fields in blocks:
+            for role, columns in fields.items():
+                if role not in known:
+                    raise KeyFault([*path, role], f'a {self.kind} task has no role "{role}"; {suggest(role, known)}')
+                if role not in self.fields:
+                    raise KeyFault([*path, role], "a source can only replace a role; add it to the task's `fields` too")
+                if len(columns) > 1 and role not in ("choices", "explanations"):
+                    raise KeyFault([*path, role], "name one column, or join several in a template")
         for role in required:
             if role not in self.fields:
                 raise KeyFault(["fields"], f'a {self.kind} task needs the role "{role}"; add `{role}: COLUMN`')
@@ -128,9 +150,24 @@ class Task(FileSpec):
             raise KeyFault(["labels"], "a choice task's label is an index or a choice's text; remove the key")
         if self.label_is and self.kind != "choice":
             raise KeyFault(["label_is"], "only a choice task needs this; remove the key")
-        if self.primary_metric not in PRIMARY_METRICS[self.kind]:
-            fix = suggest(self.primary_metric, PRIMARY_METRICS[self.kind])
-            raise KeyFault(["primary"], f"{quote(self.primary)} can't rank a {self.kind} task; {fix}")
+        if self.primary_metric not in self._ranking_metrics:
+            fix = suggest(self.primary_metric, self._ranking_metrics)
+            raise KeyFault(["primary"], f"{quote(self.primary)} can't rank this {self.kind} task; {fix}")
+        return self
+
+    @model_validator(mode="after")
+    def _probe_fits(self) -> Self:
+        if self.kind != "explanation":
+            for key in sorted(self.model_fields_set & {"probe", "judge", "hide_answers"}):
+                raise KeyFault([key], "only an explanation task has this; remove the key")
+            return self
+        for split in ("train", "dev"):
+            if split not in self.cuts:
+                raise KeyFault(["data"], f"a probe needs a {split} split; add one, or cut it under `splits`")
+        if self.board and self.primary_metric == "bits_saved":
+            raise KeyFault(["board"], "bits have no perfect score to share a board's scale; remove the key")
+        if self.extra_metrics:
+            raise KeyFault(["extra_metrics"], "an explanation task has none; remove the key")
         return self
 
     @model_validator(mode="after")
@@ -145,6 +182,8 @@ class Task(FileSpec):
                 )
             if cut.within and cut.within not in self.slices:
                 raise KeyFault(["splits", name, "within"], f"this must be a slice; {suggest(cut.within, self.slices)}")
+            if cut.disjoint and name == "test":
+                raise KeyFault(["splits", name, "disjoint"], "test keeps its items; set this on train or dev")
             if (cut.balance or cut.within) and not cut.size:
                 raise KeyFault(["splits", name], "`balance` and `within` draw a sample; add its `size`")
         for pool in self.data:

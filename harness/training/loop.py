@@ -1,11 +1,9 @@
 """The training loop: AdamW and a linear schedule, as transformers' Trainer has by default."""
 
-import contextlib
 import math
-import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,9 +11,7 @@ import torch
 from transformers import get_linear_schedule_with_warmup
 
 from harness.errors import HarnessError
-from harness.files import replacing
-from harness.hashing import digest
-from harness.models.devices import is_out_of_memory
+from harness.files import UNFINISHED
 from harness.models.requests import Watch
 from harness.models.source import LocalModel, folder_hash
 from harness.models.tokenizer import load_tokenizer
@@ -27,11 +23,11 @@ from harness.training.classification import Labels
 from harness.training.lessons import Lessons
 from harness.training.masked_lm import MaskedTokens
 from harness.training.objective import Check, Objective
+from harness.training.repeating import load_state, repeatable, reseed, save_state
 from harness.training.trainee import Trainee
 
 _MAX_GRADIENT_NORM = 1.0
 _DEFAULT_RATES = {"model": 3e-5, "adapter": 5e-4, "head": 1e-3}
-_STATE = "state.pt"
 
 
 def train(
@@ -51,32 +47,10 @@ def train(
         objective = Labels(data, tokenizer.shape)
     else:
         objective = MaskedTokens(data, tokenizer, stage.masking) if isinstance(stage, MaskedLM) else NextToken(data)
-    with _repeatable(device):
-        _reseed(seed, "start")
+    with repeatable(device):
+        reseed(seed, "start")
         trainee = Trainee(stage, start, objective.HEAD, labels, device)
         return _Loop(stage, trainee, objective, data, seed, folder).run(watch)
-
-
-@contextlib.contextmanager
-def _repeatable(device: torch.device) -> Iterator[None]:
-    if device.type == "cuda":
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.use_deterministic_algorithms(device.type == "cuda", warn_only=True)
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        if is_out_of_memory(error):
-            raise HarnessError(
-                "training ran out of memory; use a larger device, an adapter, or shorter texts"
-            ) from None
-        raise
-    finally:
-        torch.use_deterministic_algorithms(False)
-
-
-def _reseed(seed: int, moment: object) -> None:
-    """Dropout and masks depend on the step, and not on interruptions."""
-    torch.manual_seed(int(digest(seed, moment)[:15], 16))
 
 
 class _Loop:
@@ -110,7 +84,7 @@ class _Loop:
             for step, batch in enumerate((batch for batches in epochs for batch in batches), 1):
                 if step <= done:
                     continue
-                _reseed(self.seed, step)
+                reseed(self.seed, step)
                 loss, count = self._step(batch)
                 tokens = sum(lengths[index] for index in batch)
                 total_loss, targets, seen = total_loss + loss, targets + count, seen + tokens
@@ -121,7 +95,7 @@ class _Loop:
                         break
                     self._save_state(log)
                     total_loss, targets, clock = 0.0, 0, time.monotonic()
-        (self.folder / _STATE).unlink(missing_ok=True)
+        shutil.rmtree(self.folder / UNFINISHED, ignore_errors=True)
         self._tidy(log)
         return log
 
@@ -188,14 +162,12 @@ class _Loop:
 
     def _save_state(self, log: Training) -> None:
         state = {"optimizer": self.optimizer.state_dict(), "schedule": self.schedule.state_dict()}
-        with replacing(self.folder / _STATE) as temporary:
-            torch.save(state | {"weights": self.trainee.weights, "log": log.model_dump_json()}, temporary)
+        save_state(self.folder, state | {"weights": self.trainee.weights, "log": log.model_dump_json()})
         self._tidy(log)
 
     def _resume(self) -> Training | None:
-        if not (self.folder / _STATE).exists():
+        if not (state := load_state(self.folder)):
             return None
-        state = torch.load(self.folder / _STATE, map_location="cpu", weights_only=True)
         for name, weight in self.trainee.weights.items():
             weight.data.copy_(state["weights"][name])
         self.optimizer.load_state_dict(state["optimizer"])
