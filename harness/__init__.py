@@ -1,3 +1,22 @@
-"""A benchmark harness with a leaderboard that says which differences are real."""
+"""A benchmark harness with a leaderboard that says which differences are real.
+
+The names in `__all__` are the Python API. Each is imported when it is first used, so importing this stays light.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness.api import compare, load_predictions, load_results, run
+    from harness.errors import HarnessError
+    from harness.lm import HarnessLM
 
 __version__ = "0.1.0"
+__all__ = ["HarnessError", "HarnessLM", "compare", "load_predictions", "load_results", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'harness' has no attribute '{name}'")
+    module = {"HarnessError": "errors", "HarnessLM": "lm"}.get(name, "api")
+    return getattr(import_module(f"harness.{module}"), name)

@@ -1,7 +1,11 @@
 """Failures that are reported as a message. Any other exception is a bug and keeps its traceback."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
+
+MAKE_ROOM = "make room with `harness cache --prune`, or set HARNESS_CACHE to a larger disk"
 
 
 class HarnessError(Exception):
@@ -18,6 +22,12 @@ class InputError(HarnessError):
 
 class IncompleteError(HarnessError):
     """Part of the work is done and kept. Running again continues it."""
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Libraries wrap this in errors of their own."""
+    signs = map(os.strerror, (errno.ENOSPC, errno.EDQUOT))
+    return error is not None and (any(sign in str(error) for sign in signs) or is_disk_full(error.__context__))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

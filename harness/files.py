@@ -4,7 +4,7 @@ import logging
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -30,6 +30,25 @@ def shipped_root() -> Path:
 
 def published_results() -> Path:
     return shipped_root() / "leaderboard" / "results"
+
+
+def published_folders() -> list[Path]:
+    """The results that were published in the current folder, if any, and those that harness ships."""
+    own = Path("leaderboard", "results")
+    return [own, published_results()] if own.is_dir() else [published_results()]
+
+
+def result_or_published(folder: Path) -> Path:
+    """A bare name that is no folder here means a published submission."""
+    if folder.exists() or len(folder.parts) != 1:
+        return folder
+    return next((results / folder for results in published_folders() if (results / folder).is_dir()), folder)
+
+
+def mark_used(path: Path) -> None:
+    """`harness cache --prune` goes by this."""
+    with suppress(OSError):
+        os.utime(path)
 
 
 def decode(data: bytes, name: str) -> str:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-Kind = Literal["verification", "classification", "choice", "explanation"]
+Kind = Literal["verification", "classification", "choice", "explanation", "lm-eval"]
 SplitName = Literal["train", "dev", "test"]
 Label = bool | int | str
 """A boolean in verification, a name in classification and explanation, an index in choice."""
@@ -47,6 +47,8 @@ class Answer:
     tied: bool = False
     reply: str | None = None
     """What the model wrote. It stays in the cache, for local pages."""
+    values: dict[str, float] | None = None
+    """What an lm-eval task's metrics make of it."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,14 @@ class Exam:
     items: Sequence[Item]
     labels: tuple[str, ...] = ()
     solved: Sequence[Example] = ()
+
+
+@dataclass(frozen=True)
+class Grants:
+    """What the person running allows. A file can't grant it to itself."""
+
+    hosts: Sequence[str] = ()
+    code: bool = False
 
 
 Advance = Callable[[int], None]

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import HarnessError, InputError
+from harness.models.devices import Budget
 from harness.models.engine import Engine, unwatched
 from harness.models.generation import generate
 from harness.models.linear import speed_up
@@ -55,7 +56,7 @@ def pair(name, budget=11):
         torch.manual_seed(0)
         models.append(transformers.AutoModelForCausalLM.from_config(config).eval())
     speed_up(models[1], training=False)
-    return models[0], Engine(models[1], shape_of(config, 10**12), budget)
+    return models[0], Engine(models[1], shape_of(config, 10**12), Budget(budget))
 
 
 @torch.no_grad()
@@ -63,6 +64,10 @@ def plain_logprob(model, context, option):
     ids = torch.tensor([[*context, *option]])
     logprobs = model(input_ids=ids[:, :-1]).logits[0].log_softmax(-1)
     return logprobs.gather(1, ids[0, 1:, None])[len(context) - 1 :].sum().item()
+
+
+def sums(engine, continuations):
+    return [total for total, _ in engine.logprobs(continuations)]
 
 
 def branching(rng):
@@ -78,7 +83,7 @@ def branching(rng):
 def test_any_causal_model_is_scored_and_embedded_as_a_plain_pass_would(name):
     model, engine = pair(name)
     continuations = branching(np.random.default_rng(0))
-    assert engine.logprobs(continuations) == pytest.approx([plain_logprob(model, *c) for c in continuations], abs=1e-3)
+    assert sums(engine, continuations) == pytest.approx([plain_logprob(model, *c) for c in continuations], abs=1e-3)
     sequences = [context + option for context, option in continuations]
     with torch.no_grad():
         expected = [model.base_model(input_ids=torch.tensor([sequence]))[0][0, -1].numpy() for sequence in sequences]
@@ -96,7 +101,7 @@ TOKENS = st.lists(st.integers(1, 3), min_size=1, max_size=7).map(tuple)
 @given(st.lists(st.tuples(TOKENS, TOKENS), min_size=1, max_size=8), st.sampled_from([1, 3, 16, 500]))
 def test_scores_depend_on_neither_neighbours_nor_the_batch_size(continuations, budget):
     model, engine = pair("gpt2", budget)
-    assert engine.logprobs(continuations) == pytest.approx([plain_logprob(model, *c) for c in continuations], abs=1e-4)
+    assert sums(engine, continuations) == pytest.approx([plain_logprob(model, *c) for c in continuations], abs=1e-4)
 
 
 def test_each_shared_prefix_is_computed_once_and_the_output_layer_only_where_read():
@@ -119,7 +124,7 @@ def test_the_batch_is_halved_when_memory_runs_out():
 
     engine.model.model.layers[1].register_forward_pre_hook(run_out)
     continuations = branching(np.random.default_rng(1))
-    assert engine.logprobs(continuations) == pytest.approx([plain_logprob(model, *c) for c in continuations], abs=1e-3)
+    assert sums(engine, continuations) == pytest.approx([plain_logprob(model, *c) for c in continuations], abs=1e-3)
     assert engine.budget.tokens == 8
 
 

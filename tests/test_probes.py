@@ -29,7 +29,7 @@ from harness.specs.shipped import shipped
 from tests.toys import ANIMALS, dataset, harness, local_model, predictions, result, save_model, write, write_csv
 
 CPU = torch.device("cpu")
-SMALL = {"embedding_size": 24, "hidden_size": 24, "learning_rate": 0.02, "batch_size": 16, "epochs": 5, "min_count": 1}
+SMALL = {"embedding_size": 24, "hidden_size": 64, "learning_rate": 0.01, "batch_size": 16, "epochs": 5, "min_count": 1}
 PLACES = ["barn", "field", "river", "house", "forest", "garden", "road", "hill"]
 
 
@@ -64,7 +64,7 @@ def test_states_that_hold_the_content_save_bits_and_shuffled_ones_dont(tiny, shu
         Material(RandomVectors([f"{number} {n}" for n in range(len(each.explanations))], 20, 0), each.explanations)
         for number, each in enumerate(splits)
     ]
-    (texts, own), (_, control) = probed(tiny, "states", splits, epochs=10), probed(tiny, "random", noise, epochs=10)
+    (texts, own), (_, control) = probed(tiny, "states", splits), probed(tiny, "random", noise)
     saved = sum(c.bits - o.bits for c, o in zip(control, own, strict=True)) / len(own)
     right = sum((text,) == human for text, human in zip(texts, splits[2].explanations, strict=True))
     if shuffled:
@@ -246,7 +246,7 @@ def test_a_layer_that_the_model_lacks_is_refused_before_any_work(reasons, bert):
 
 def test_the_fingerprint_holds_the_probe_and_the_explanations(reasons):
     before, text = dataset(reasons).fingerprint, Path(reasons).read_text()
-    assert dataset(write("wider.yaml", text.replace("hidden_size: 24", "hidden_size: 25"))).fingerprint != before
+    assert dataset(write("wider.yaml", text.replace("hidden_size: 64", "hidden_size: 65"))).fingerprint != before
     assert dataset(write("fewer.yaml", text.replace("  - why else\n", ""))).fingerprint != before
 
 

@@ -1,5 +1,6 @@
 """The `harness` command. Each command imports what it needs when it runs, so that help and checks start quickly."""
 
+import errno
 import gc
 import io
 import os
@@ -9,9 +10,18 @@ from typing import Any
 import click
 
 from harness import __version__
-from harness.cli import cothought, files, results, run
+from harness.cli import cache, cothought, files, lm_eval, results, run
 from harness.cli.output import complain
-from harness.errors import HarnessError
+from harness.errors import HarnessError, is_disk_full
+
+
+def _explain(error: OSError) -> str:
+    said = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
+    if is_disk_full(error):
+        return f"{said}; make room for the output folder and the cache (see `harness cache`), and run again"
+    if error.errno == errno.EROFS:
+        return f"{said}; choose folders that you can write to, with --out and HARNESS_CACHE"
+    return said
 
 
 class _Harness(click.Group):
@@ -24,10 +34,10 @@ class _Harness(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+            complain(_explain(error))
             ctx.exit(1)
         except KeyboardInterrupt:
-            complain("interrupted; finished work is kept, so run again to continue")
+            complain("interrupted; finished work is kept, so run the same command again to continue")
             ctx.exit(130)
 
 
@@ -54,5 +64,8 @@ for command in (
     results.publish,
     results.export,
     cothought.cothought,
+    lm_eval.lm_eval,
+    cache.cache,
+    cache.worker,
 ):
     main.add_command(command)

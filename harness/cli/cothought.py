@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @shared.device
 @shared.max_cost
 @shared.allow_host
+@shared.allow_code
 def cothought(
     reference: str,
     out: Path | None,
@@ -32,18 +33,21 @@ def cothought(
     device: str,
     max_cost: float | None,
     hosts: tuple[str, ...],
+    allow_code: bool,
 ) -> None:
     """Have a model write a training corpus, as the YAML file or shipped name RECIPE says."""
     from harness.cli.report import totals
     from harness.models.spending import Spending
     from harness.runs.cothought import CorpusRun
-    from harness.runs.run import Options
+    from harness.runs.options import Options
     from harness.specs.loading import load_cothought
+    from harness.types import Grants
 
     recipe, spending = load_cothought(reference), Spending(max_cost)
     out = out or Path(f"{recipe.name}.jsonl")
     run = CorpusRun(
-        recipe, Options(limit=limit, device=device, allowed_hosts=hosts, spending=spending, progress=progress)
+        recipe,
+        Options(limit=limit, device=device, grants=Grants(hosts, allow_code), spending=spending, progress=progress),
     )
     if dry_run:
         forecast = run.forecast()

@@ -2,14 +2,16 @@
 
 import click
 
+from harness.cli import options as shared
 from harness.cli.output import complain, progress, say, show_table
 from harness.errors import InputError
 
 
 @click.command()
 @click.argument("references", metavar="FILE...", nargs=-1, required=True)
+@shared.allow_code
 @click.pass_context
-def validate(ctx: click.Context, references: tuple[str, ...]) -> None:
+def validate(ctx: click.Context, references: tuple[str, ...], allow_code: bool) -> None:
     """Check tasks and submissions, local data included, without loading a model."""
     from harness.runs.checks import check
     from harness.specs.loading import load_any
@@ -17,7 +19,7 @@ def validate(ctx: click.Context, references: tuple[str, ...]) -> None:
     status = 0
     for reference in references:
         try:
-            findings = list(check(load_any(reference)))
+            findings = list(check(load_any(reference), allow_code=allow_code))
         except InputError as error:
             complain(str(error))
             status = error.exit_code

@@ -1,14 +1,20 @@
-"""The options of every command that runs a model."""
+"""The options that several commands share."""
 
-import re
+from functools import partial
+from typing import Literal
 
 import click
+from click.shell_completion import CompletionItem
+
+from harness.devices import device_names
+from harness.errors import InputError
 
 
 def _device(ctx: click.Context, param: click.Parameter, value: str) -> str:
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", value.lower()):
-        raise click.BadParameter("use auto, cpu, mps, cuda or cuda:N")
-    return value.lower()
+    try:
+        return device_names(value)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def _dollars(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
@@ -17,10 +23,28 @@ def _dollars(ctx: click.Context, param: click.Parameter, value: float | None) ->
     return value
 
 
-device = click.option("--device", default="auto", show_default=True, callback=_device, help="cpu, mps, cuda or cuda:N.")
+def _complete(
+    shelf: Literal["tasks", "submissions"], ctx: click.Context, param: click.Parameter, start: str
+) -> list[CompletionItem]:
+    """Shipped names, or else the shell's own completion of files."""
+    from harness.specs.shipped import shipped
+
+    names = [CompletionItem(name) for name in shipped(shelf) if name.startswith(start)]
+    return names or [CompletionItem(start, type="file")]
+
+
+complete_task, complete_submission = partial(_complete, "tasks"), partial(_complete, "submissions")
+device = click.option(
+    "--device", default="auto", show_default=True, callback=_device, help="cpu, mps, cuda, cuda:N, or cuda:0,cuda:2."
+)
 max_cost = click.option(
     "--max-cost", type=float, metavar="DOLLARS", callback=_dollars, help="Stop before API requests cost more."
 )
 allow_host = click.option(
     "--allow-host", "hosts", metavar="HOST", multiple=True, help="Let text and OPENAI_API_KEY go to this host."
+)
+allow_code = click.option(
+    "--allow-code",
+    is_flag=True,
+    help="Let a model's own code and pickles, evaluate metrics and lm-eval task files run.",
 )

@@ -57,11 +57,11 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def progress(title: str, total: int | None, unit: str) -> Iterator[Advance]:
-    """A bar with the time left on a terminal, and elsewhere a plain line now and then."""
+def progress(title: str, total: int | None, unit: str, bar: bool = True) -> Iterator[Advance]:
+    """A bar with the time left on a terminal. Elsewhere, or without `bar`, a plain line now and then."""
     console, start, done = _console(True), time.monotonic(), 0
-    last_line = start
-    bar = bars.Progress(
+    last_line, has_bar = start, bar and console.is_terminal
+    display = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
         bars.TaskProgressColumn(),
@@ -70,22 +70,22 @@ def progress(title: str, total: int | None, unit: str) -> Iterator[Advance]:
         transient=True,
         refresh_per_second=2,
     )
-    row = bar.add_task(plain(title).plain, total=total)
+    row = display.add_task(plain(title).plain, total=total)
 
     def advance(amount: int) -> None:
         nonlocal done, last_line
         done, now = done + amount, time.monotonic()
-        bar.advance(row, amount)
-        if not console.is_terminal and done and now - last_line > _SECONDS_BETWEEN_LINES:
+        display.advance(row, amount)
+        if not has_bar and done and now - last_line > _SECONDS_BETWEEN_LINES:
             left = f" of {total:,} {unit}, {duration((now - start) * (total / done - 1))} left" if total else f" {unit}"
             remark(f"{title}: {done:,}{left}")
             last_line = now
 
-    if console.is_terminal:
-        bar.start()
+    if has_bar:
+        display.start()
     try:
         yield advance
     finally:
-        if console.is_terminal:
-            bar.stop()
+        if has_bar:
+            display.stop()
     remark(f"{title}: {done:,} {unit} in {duration(time.monotonic() - start)}")

@@ -1,16 +1,14 @@
 """A run's plan, and what came of it, in the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from harness.cli.output import complain, remark, say, show_table
+from rich.filesize import decimal
+
+from harness.cli.output import complain, say, show_table
 from harness.models.requests import Estimate
 from harness.results.format import Metric, Result
-from harness.runs.plan import Plan
+from harness.runs.plan import Plan, disk_needed
 from harness.runs.run import Report
-
-
-def announce(plan: Plan) -> None:
-    remark(f"jobs: {len(plan.steps)}, of which cached: {sum(step.cached for step in plan.steps)}")
 
 
 def totals(estimates: Sequence[Estimate]) -> str:
@@ -44,14 +42,35 @@ def show_plan(name: str, plan: Plan) -> None:
     )
     work = totals([step.estimate for step in plan.steps if step.estimate])
     say(f"To do: {sum(not step.cached for step in plan.steps)} of {len(plan.steps)} jobs, {work}")
+    if needed := disk_needed(plan.steps):
+        say(f"Disk: about {decimal(needed)} in the cache")
     say(f"Downloads: {', '.join(plan.downloads) or 'none'}")
     if plan.unplanned:
         say(f"Not counted until `harness fetch` has their data: {', '.join(plan.unplanned)}")
 
 
-def show_report(title: str, tasks: list[str], report: Report) -> None:
-    results = [report.results[task] for task in tasks]
-    say(f"\n{title}", "bold")
+def show_reports(reports: Sequence[Report], refused: Collection[str]) -> None:
+    for report in reports:
+        if report.refusal:
+            complain(str(report.refusal))
+        else:
+            _show_report(report)
+    if len(reports) + len(refused) > 1:
+        say()
+        rows = [[report.submission.name, _outcome(report)] for report in reports]
+        show_table(["Submission", "Outcome"], [*rows, *([reference, "refused; see above"] for reference in refused)])
+
+
+def _outcome(report: Report) -> str:
+    if report.refusal:
+        return "refused; see above"
+    unfinished = [f"{name} {result.status}" for name, result in report.results.items() if result.status != "complete"]
+    return ", ".join(unfinished) or ("failed on the overall best" if report.errors else "complete")
+
+
+def _show_report(report: Report) -> None:
+    results = [report.results[task.name] for task in report.tasks]
+    say(f"\n{report.submission.title or report.submission.name}", "bold")
     _show_results(results)
     for result in results:
         if result.probe:

@@ -4,18 +4,12 @@ from pathlib import Path
 
 import click
 
+from harness.cli import options as shared
 from harness.cli.output import progress, say
 from harness.errors import InputError
 
 _SITE = Path("leaderboard")
 _FOLDER = click.Path(file_okay=False, path_type=Path)
-
-
-def _published() -> list[Path]:
-    """The results that were published in the current folder, if any, and those that harness ships."""
-    from harness.files import published_results
-
-    return [_SITE / "results", published_results()] if (_SITE / "results").is_dir() else [published_results()]
 
 
 def _margin(ctx: click.Context, param: click.Parameter, value: float) -> float:
@@ -50,11 +44,10 @@ def compare(
     BASE can also be the name of a published submission. A missing or incomplete task in NEW fails too.
     """
     from harness.cli.comparison import show_comparison
+    from harness.files import result_or_published
     from harness.scoring import gate
 
-    if not base.exists() and len(base.parts) == 1:
-        base = next((results / base for results in _published() if (results / base).is_dir()), base)
-    comparison = gate.compare(base, new, margin, exact, tasks, metric)
+    comparison = gate.compare(result_or_published(base), new, margin, exact, tasks, metric)
     show_comparison(comparison, format_)
     ctx.exit(0 if comparison.passed else 1)
 
@@ -67,12 +60,13 @@ def compare(
 @click.option("--items", is_flag=True, help="Add pages with the items' text, from the cache. Don't publish those.")
 def leaderboard(results: tuple[Path, ...], out: Path | None, items: bool) -> None:
     """Render the site from stored results."""
+    from harness.files import published_folders
     from harness.runs.texts import load_texts
     from harness.site.render import render
 
     if not out and results and (own := _SITE / "results").is_dir() and own.resolve() not in map(Path.resolve, results):
         raise InputError(f"this would replace the published pages in {_SITE}; name another folder with --out")
-    say(f"Page: {render(results or [_published()[0]], out or _SITE, texts=load_texts if items else None)}")
+    say(f"Page: {render(results or published_folders()[:1], out or _SITE, texts=load_texts if items else None)}")
 
 
 @click.command()
@@ -80,7 +74,11 @@ def leaderboard(results: tuple[Path, ...], out: Path | None, items: bool) -> Non
 @click.option("--task", "tasks", metavar="FILE", multiple=True, help="The file of a task that is not shipped.")
 @click.option("--site", type=_FOLDER, default=_SITE, show_default=True, help="The site to publish to.")
 @click.option("--check", is_flag=True, help="Check the results, and change nothing.")
-def publish(folders: tuple[Path, ...], tasks: tuple[str, ...], site: Path, check: bool) -> None:
+@click.option("--by-project", is_flag=True, help="Mark them as run by the site's keepers, not as self-reported.")
+@shared.allow_code
+def publish(
+    folders: tuple[Path, ...], tasks: tuple[str, ...], site: Path, check: bool, by_project: bool, allow_code: bool
+) -> None:
     """Check complete results, copy them to SITE/results, and render the site.
 
     A FOLDER holds one submission's results, as runs/gpt2 does, or one result.
@@ -89,12 +87,12 @@ def publish(folders: tuple[Path, ...], tasks: tuple[str, ...], site: Path, check
     from harness.site.render import check_target, render
     from harness.specs.loading import load_task
 
-    records = publishing.check_results(folders, [load_task(task) for task in tasks], progress)
+    records = publishing.check_results(folders, [load_task(task) for task in tasks], progress, allow_code)
     if check:
         say("\n".join(f"checked {target}" for target in records))
         return
     check_target(site)
-    replaced = publishing.publish(records, site / "results")
+    replaced = publishing.publish(records, site / "results", by_project)
     for target in records:
         note = ", in place of a result of another model, recipe, method or items" if target in replaced else ""
         say(f"published {site / 'results' / target}{note}")

@@ -1,18 +1,38 @@
 """`harness run`."""
 
+import re
 from pathlib import Path
 
 import click
 
 from harness.cli import options as shared
-from harness.cli.output import progress, say
+from harness.cli.output import complain, progress, remark, say
+
+
+def _memory(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value and not re.fullmatch(r"[1-9]\d*[mg]b?", value.lower()):
+        raise click.BadParameter("write a size such as 16g or 800m")
+    return value and value.lower().removesuffix("b")
 
 
 @click.command()
 @click.option(
-    "--submission", "references", metavar="FILE", multiple=True, required=True, help="A file, or a shipped name."
+    "--submission",
+    "references",
+    metavar="FILE",
+    multiple=True,
+    required=True,
+    shell_complete=shared.complete_submission,
+    help="A file, a folder of them, or a shipped name. It can repeat.",
 )
-@click.option("--task", "task_references", metavar="NAME_OR_FILE", multiple=True, help="Run these, not its own tasks.")
+@click.option(
+    "--task",
+    "tasks",
+    metavar="NAME_OR_FILE",
+    multiple=True,
+    shell_complete=shared.complete_task,
+    help="Run these, not its own tasks.",
+)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -27,39 +47,61 @@ from harness.cli.output import progress, say
 @click.option("--dry-run", is_flag=True, help="Print the plan, and run nothing.")
 @shared.max_cost
 @shared.allow_host
+@shared.allow_code
+@click.option("--container", is_flag=True, help="Run the jobs in a locked-down Docker or Podman container.")
+@click.option("--image", metavar="NAME", help="Run in this image, not in the one that harness builds.")
+@click.option(
+    "--memory", metavar="SIZE", callback=_memory, help="A container's limit.  [default: 80% of the machine's]"
+)
+@click.option(
+    "--ray",
+    metavar="[ADDRESS]",
+    is_flag=False,
+    flag_value="local",
+    help="Run the jobs on this Ray cluster, or a local one.",
+)
 @click.pass_context
 def run(
     ctx: click.Context,
     references: tuple[str, ...],
-    task_references: tuple[str, ...],
+    tasks: tuple[str, ...],
     out: Path,
     limit: int | None,
     device: str,
     dry_run: bool,
     max_cost: float | None,
     hosts: tuple[str, ...],
+    allow_code: bool,
+    container: bool,
+    image: str | None,
+    memory: str | None,
+    ray: str | None,
 ) -> None:
-    """Train and evaluate a submission, and render OUT/index.html."""
-    from harness.cli.report import announce, show_plan, show_report
-    from harness.files import published_results
+    """Train and evaluate submissions, and render OUT/index.html."""
+    from harness.cli.report import show_plan, show_reports
     from harness.models.spending import Spending
-    from harness.runs import run as runner
-    from harness.runs.texts import load_texts
-    from harness.site.render import check_target, render
-    from harness.specs.loading import load_runs
+    from harness.runs import preparing
+    from harness.runs.options import Container, Options
+    from harness.runs.selecting import select
+    from harness.runs.whole import run_and_render
+    from harness.types import Grants
 
-    runs = load_runs(references, task_references)
-    options = runner.Options(out, limit, device, hosts, Spending(max_cost), progress, announce)
+    box = Container(image, memory) if container or image else None
+    if (box and ray) or (memory and not box):
+        raise click.UsageError("--ray can't be combined with a container" if box else "--memory needs --container")
+    options = Options(out, limit, device, Grants(hosts, allow_code), Spending(max_cost), progress, remark, box, ray)
+    selection = select(references, tasks)
+    for message in dict.fromkeys(map(str, selection.refused.values())):
+        complain(message)
     if dry_run:
-        for submission, tasks in runs:
-            show_plan(submission.name, runner.dry_run(submission, tasks, options))
-        return
-    check_target(out, with_texts=True)
-    failed = False
-    for (submission, tasks), report in zip(runs, runner.run_all(runs, options), strict=True):
-        show_report(submission.title or submission.name, [task.name for task in tasks], report)
-        failed = failed or bool(report.errors)
-    if options.spending.spent:
-        say(f"This run spent ${options.spending.spent:.4f}, at the submission's prices.")
-    say(f"Page: {render([out], out, published_results(), load_texts)}")
-    ctx.exit(int(failed))
+        for submission, own_tasks in selection.runs:
+            show_plan(submission.name, preparing.dry_run(submission, own_tasks, options))
+        ctx.exit(2 if selection.refused else 0)
+    with run_and_render(selection, tasks, options) as reports:
+        show_reports(reports, selection.refused)
+        if options.spending.spent:
+            say(f"This run spent ${options.spending.spent:.4f}, at the submission's prices.")
+    if any(not report.refusal for report in reports):
+        say(f"Page: {out / 'index.html'}")
+    statuses = [report.refusal.exit_code if report.refusal else int(bool(report.errors)) for report in reports]
+    ctx.exit(2 if selection.refused else max(statuses))

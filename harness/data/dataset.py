@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
-from harness.data.examples import read_pools
+from harness.data.examples import Pools, read_pools
 from harness.data.fetch import locate
+from harness.data.lm_eval_tasks import LmEvalTask, is_at_hand
 from harness.data.splits import cut_splits, shuffled_groups
 from harness.data.tables import hub_cache
 from harness.errors import InputError
@@ -26,6 +27,7 @@ class Dataset:
     filtered: int
     not_sampled: int
     limit: int | None
+    grader: LmEvalTask | None = None
 
     @cached_property
     def parts(self) -> dict[str, str]:
@@ -72,12 +74,15 @@ class Dataset:
         }
 
 
-def load_dataset(task: Task, limit: int | None = None, progress: Progress = no_progress) -> Dataset:
+def load_dataset(
+    task: Task, limit: int | None = None, progress: Progress = no_progress, allow_code: bool = False
+) -> Dataset:
     check_local_files(task)
-    pools = read_pools(task, progress)
+    grader = LmEvalTask(task, allow_code) if task.kind == "lm-eval" else None
+    pools = Pools({"test": grader.examples}, 0) if grader else read_pools(task, progress)
     splits = cut_splits(task, pools.examples)
     for name, examples in splits.items():
-        if task.kind != "choice" and len({example.label for example in examples}) < 2:
+        if task.kind not in ("choice", "lm-eval") and len({example.label for example in examples}) < 2:
             raise task.fault(
                 ["data", task.cuts[name][0]],
                 f"every {name} item has the label {examples[0].label}; a split needs at least two classes",
@@ -87,7 +92,9 @@ def load_dataset(task: Task, limit: int | None = None, progress: Progress = no_p
     limited = {name: _first(split, limit) for name, split in splits.items() if limit and name != "train"}
     is_cut = any(len(split) < len(splits[name]) for name, split in limited.items())
     whole_dev = splits.get("dev", [])
-    return Dataset(task, splits | limited, solved, whole_dev, pools.filtered, not_sampled, limit if is_cut else None)
+    return Dataset(
+        task, splits | limited, solved, whole_dev, pools.filtered, not_sampled, limit if is_cut else None, grader
+    )
 
 
 def check_local_files(task: Task) -> None:
@@ -102,6 +109,8 @@ def check_local_files(task: Task) -> None:
 
 def missing_downloads(task: Task) -> list[str]:
     """The pinned files of a task that are not on this machine."""
+    if task.kind == "lm-eval":
+        return [] if is_at_hand(task) else [f"the data of lm-eval's {task.task}"]
     names = [
         source.dataset.name if source.dataset else source.filename
         for source in task.sources

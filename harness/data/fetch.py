@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from harness.data import archives
 from harness.errors import HarnessError, InputError
-from harness.files import cache_root, replacing
+from harness.files import cache_root, mark_used, replacing
 from harness.hashing import file_sha256
 from harness.specs.sources import FileSource, Mirror
 from harness.types import Progress, no_progress
@@ -32,6 +32,7 @@ def locate(source: FileSource) -> Path | None:
         return source.path
     cached = _cached(source)
     if cached.is_file() and _matches(cached, source):
+        mark_used(cached.parent)
         return cached
     if folder := os.environ.get("HARNESS_DATA"):
         files = [
@@ -64,16 +65,24 @@ def fetch(source: FileSource, progress: Progress = no_progress) -> Path:
     with FileLock(target.parent.with_suffix(".lock")):
         if target.is_file() and _checksum(target) == source.sha256:
             return target
+        for leftover in target.parent.glob(".*.tmp"):  # of a download that was killed
+            leftover.unlink()
         for mirror in source.url:
             try:
                 with replacing(target) as temporary:
                     _download(mirror, temporary, source.filename, progress)
                     if (actual := file_sha256(temporary)) != source.sha256:
-                        raise _Unusable(f"other bytes, with the sha256 {actual}")
+                        raise _Unusable(f"{_what(temporary)}, with the sha256 {actual}")
                 return target
             except (_Unusable, InputError) as error:
                 failures.append(f"  {mirror.url}{f' (member {mirror.unpack})' if mirror.unpack else ''}: {error}")
     raise HarnessError("\n".join([f"could not download {source.filename}:", *failures, f"Get {wanted} and {where}"]))
+
+
+def _what(file: Path) -> str:
+    with file.open("rb") as stream:
+        is_page = stream.read(200).lstrip().lower().startswith((b"<!doctype html", b"<html"))
+    return "a web page in place of the file (a login, or a proxy's notice?)" if is_page else "other bytes"
 
 
 def _download(mirror: Mirror, file: Path, name: str, progress: Progress) -> None:

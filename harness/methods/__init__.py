@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from harness.methods import answer, classifier, likelihood, similarity
+from harness.methods import answer, classifier, likelihood, lm_eval, similarity
 from harness.methods.base import Prepared
 from harness.models.requests import Ruler
 from harness.specs.methods import BaseMethod
@@ -21,4 +21,6 @@ _METHODS: dict[str, Callable[[Any, Exam, Ruler, int], Prepared[Any]]] = {
 
 
 def prepare(method: BaseMethod, exam: Exam, ruler: Ruler, seed: int) -> Prepared[Any]:
+    if exam.kind == "lm-eval":
+        return lm_eval.prepare(exam, seed)
     return _METHODS[method.name](method, exam, ruler, seed)

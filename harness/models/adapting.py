@@ -49,8 +49,8 @@ def add_adapter(model: Any, kind: str | None, head: Head) -> None:
     check_keeps_positions(model, _ADAPTER_NAME, head)
 
 
-def check_adapter(kind: str, source: LocalModel, head: Head) -> None:
-    """Try the adapter on a model without weights, so that a wrong one is refused before any are downloaded."""
+def check_adapter(kind: str, source: LocalModel, head: Head) -> int:
+    """Its size. It is tried on a model without weights, so that a wrong one is refused before any are downloaded."""
     known = library().ADAPTER_CONFIG_MAP
     for name in (part.partition("[")[0].strip() for part in kind.split("|")):
         if name not in known:
@@ -59,7 +59,7 @@ def check_adapter(kind: str, source: LocalModel, head: Head) -> None:
             raise InputError(
                 "adapters loads a saved direft as noreft, so its scores would be wrong; use noreft or loreft"
             )
-    config = transformers.AutoConfig.from_pretrained(fetch_tokenizer(source.base), trust_remote_code=False)
+    config = transformers.AutoConfig.from_pretrained(fetch_tokenizer(source.base), trust_remote_code=source.trusted)
     try:
         with torch.device("meta"):
             model = transformers.AutoModel.from_config(config)
@@ -69,6 +69,7 @@ def check_adapter(kind: str, source: LocalModel, head: Head) -> None:
         raise InputError(f"adapters can't add {kind} to {source.base.name}: {first_line(error)}") from None
     if model.num_parameters() > 2 * size + 10**8:
         raise InputError(f"{kind} would be larger than the model; choose a smaller one")
+    return int(model.num_parameters() - size)
 
 
 def has_flexible_heads(folder: Path) -> bool:

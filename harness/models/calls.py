@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from harness.models.devices import on_device
 from harness.models.passes import padded
 from harness.models.shape import Shape
 from harness.models.tokenizer import Encoding
@@ -26,7 +27,7 @@ def classifier_inputs(model: Any, shape: Shape, encodings: Sequence[Encoding], p
 def logits_at(model: Any, inputs: dict[str, Any], positions: Any) -> Tensor:
     """Run the whole model, so that whatever it does to its logits is kept, but its output layer only where read."""
     shape = inputs["input_ids"].shape
-    narrowed = False
+    narrowed, positions = False, on_device(positions, inputs["input_ids"].device)
 
     def narrow(layer: Any, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         nonlocal narrowed

@@ -3,13 +3,17 @@
 import gc
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
 from harness.errors import HarnessError, InputError
 
 T = TypeVar("T")
+
+_CPU_BUDGET = 512, 128
+_MAX_GPU_TOKENS = 32768
+_SIZES = ("num_hidden_layers", "hidden_size", "vocab_size")
 
 
 def choose_device(name: str) -> torch.device:
@@ -29,6 +33,15 @@ def describe(device: torch.device) -> str:
     return f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type
 
 
+def free_memory(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+
+def on_device(values: Any, device: torch.device) -> torch.Tensor:
+    """Without waiting for the work that a GPU still has to do."""
+    return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
         isinstance(error, RuntimeError) and any(sign in str(error) for sign in ("out of memory", "allocate memory"))
@@ -40,6 +53,18 @@ class Budget:
     """How many tokens one pass of the model may take."""
 
     tokens: int
+    stretch: int = 256
+    """The most of them in one row, where prefixes are shared."""
+
+    @classmethod
+    def of(cls, model: Any) -> "Budget":
+        """On a GPU, as many as half of the free memory holds, even if the logits of all of them are read."""
+        if model.device.type != "cuda":
+            return cls(*_CPU_BUDGET) if model.device.type == "cpu" else cls(4096)
+        config = model.config.get_text_config()
+        layers, width, vocabulary = (getattr(config, name, 0) for name in _SIZES)
+        token_bytes = 4 * (3 * vocabulary + (6 * layers + 32) * width) or 2**20
+        return cls(max(1, min(free_memory(model.device) // 2 // token_bytes, _MAX_GPU_TOKENS)))
 
     def attempt(self, step: Callable[[int], T]) -> T:
         """Call `step` with the budget, and halve the budget for good each time that memory runs out."""

@@ -16,12 +16,13 @@ from torch import Tensor
 
 from harness.errors import InputError
 from harness.models.calls import accepts, classifier_inputs, logits_at
-from harness.models.devices import Budget, is_out_of_memory
+from harness.models.devices import Budget, is_out_of_memory, on_device
+from harness.models.journal import NO_JOURNAL, Journal, Rows
 from harness.models.passes import Pass, length_batches, padded, plain_passes, shared_passes
 from harness.models.requests import Floats, Watch
 from harness.models.shape import Shape
 from harness.models.tokenizer import Continuation, Encoding
-from harness.models.trie import build_trie
+from harness.models.trie import build_forest
 from harness.types import Tokens, no_progress
 
 _TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 5e-2, torch.float16: 1e-2}
@@ -32,38 +33,51 @@ def unwatched(total: int, unit: str) -> Any:
 
 
 class Engine:
-    def __init__(self, model: Any, shape: Shape, token_budget: int | None = None) -> None:
+    def __init__(self, model: Any, shape: Shape, budget: Budget | None = None) -> None:
         self.model, self.shape = model, shape
-        self.budget = Budget(token_budget or (256 if model.device.type == "cpu" else 4096))
+        self.budget = budget or Budget.of(model)
         self._body = model.base_model.get_encoder() if shape.family == "encoder-decoder" else model.base_model
         pad = getattr(model.config.get_text_config(), "pad_token_id", None)
         self.pad = pad if isinstance(pad, int) and pad >= 0 else 0
 
     @torch.inference_mode()
-    def logprobs(self, continuations: Sequence[Continuation], watch: Watch = unwatched) -> list[float]:
-        """The summed log-probability of each continuation after its context."""
-        if self.shape.family == "encoder-decoder":
-            return self._decoded_logprobs(continuations, watch)
+    def logprobs(
+        self, continuations: Sequence[Continuation], watch: Watch = unwatched, journal: Journal = NO_JOURNAL
+    ) -> list[tuple[float, bool]]:
+        """Each continuation's summed log-probability after its context, and whether it is the greedy one."""
         counts = [len(tokens) for _, tokens in continuations]
         targets = np.fromiter(chain.from_iterable(tokens for _, tokens in continuations), np.int64)
-        values = np.full(len(targets), np.nan)
+        values = Rows(len(targets), journal)
+
+        def read(logits: Tensor, rows: Any, reads: Any) -> None:
+            """Beside each log-probability goes 1 if another token is likelier. The logits are overwritten."""
+            logits, rows = logits.float(), on_device(rows, logits.device)
+            logits -= logits.amax(-1, keepdim=True)
+            below_best = logits[rows, on_device(targets[reads], logits.device)]
+            totals = logits.exp_().sum(-1).log_()
+            values.put(reads, torch.stack([below_best - totals[rows], (below_best < 0).float()], 1))
 
         def run(step: Pass) -> None:
             positions, rows = np.unique(step.positions, return_inverse=True)
-            logits = logits_at(self.model, step.inputs, positions).float()
-            values[step.reads] = (logits[rows, targets[step.reads]] - logits.logsumexp(-1)[rows]).cpu().numpy()
+            read(logits_at(self.model, step.inputs, positions), rows, step.reads)
 
-        self._run([context + tokens[:-1] for context, tokens in continuations], counts, run, watch)
-        sums: list[float] = np.bincount(np.repeat(np.arange(len(counts)), counts), values, len(counts)).tolist()
-        return sums
+        if self.shape.family == "encoder-decoder":
+            self._decode(continuations, read, values, watch)
+        else:
+            self._run([context + tokens[:-1] for context, tokens in continuations], counts, run, values, watch)
+        owners, found = np.repeat(np.arange(len(counts)), counts), values.finish().reshape(-1, 2)
+        sums, misses = (np.bincount(owners, column, len(counts)) for column in found.T)
+        return list(zip(sums.tolist(), (misses == 0).tolist(), strict=True))
 
     @torch.inference_mode()
-    def embed(self, sequences: Sequence[Tokens], watch: Watch = unwatched) -> Floats:
+    def embed(self, sequences: Sequence[Tokens], watch: Watch = unwatched, journal: Journal = NO_JOURNAL) -> Floats:
         """A decoder's last state at the last token; an encoder's mean over the real tokens."""
-        vectors = _Rows(len(sequences))
+        vectors = Rows(len(sequences), journal)
 
         def run(step: Pass) -> None:
-            vectors.put(step.reads, self._states(step.inputs).flatten(0, 1)[step.positions])
+            vectors.put(
+                step.reads, self._states(step.inputs).flatten(0, 1)[on_device(step.positions, self.model.device)]
+            )
 
         def run_batch(batch: list[int]) -> None:
             inputs = padded([sequences[index] for index in batch], self.pad, self.model.device)
@@ -71,14 +85,16 @@ class Engine:
             vectors.put(batch, (self._states(inputs).float() * mask).sum(1) / mask.sum(1))
 
         if self.shape.family == "decoder":
-            self._run(sequences, [1] * len(sequences), run, watch)
+            self._run(sequences, [1] * len(sequences), run, vectors, watch)
         else:
-            self._batches([len(tokens) for tokens in sequences], run_batch, watch)
-        return vectors.array
+            self._batches([len(tokens) for tokens in sequences], run_batch, vectors.known, watch)
+        return vectors.finish()
 
     @torch.inference_mode()
-    def classify(self, encodings: Sequence[Encoding], watch: Watch = unwatched) -> Floats:
-        logits = _Rows(len(encodings))
+    def classify(
+        self, encodings: Sequence[Encoding], watch: Watch = unwatched, journal: Journal = NO_JOURNAL
+    ) -> Floats:
+        logits = Rows(len(encodings), journal)
         config = self.model.config.get_text_config()
         pad, own_pad = self.pad, config.pad_token_id
         if own_pad is None:  # a decoder's head reads the last token that is not padding, so no text may hold that token
@@ -91,15 +107,15 @@ class Engine:
 
         config.pad_token_id = pad
         try:
-            self._batches([len(encoding["input_ids"]) for encoding in encodings], run, watch)
+            self._batches([len(encoding["input_ids"]) for encoding in encodings], run, logits.known, watch)
         finally:
             config.pad_token_id = own_pad
-        return logits.array
+        return logits.finish()
 
     @torch.inference_mode()
     def layer_means(self, encodings: Sequence[Encoding]) -> Floats:
         """Each layer's mean state over the real tokens, as text × layer × width."""
-        means = _Rows(len(encodings))
+        means = Rows(len(encodings))
 
         def run(batch: list[int]) -> None:
             inputs = classifier_inputs(self._body, self.shape, [encodings[index] for index in batch], self.pad)
@@ -111,8 +127,8 @@ class Engine:
             shares = inputs["attention_mask"] / inputs["attention_mask"].sum(1, keepdim=True)
             means.put(batch, torch.cat([(layer.float() * shares[..., None]).sum(1) for layer in layers], 1))
 
-        self._batches([len(encoding["input_ids"]) for encoding in encodings], run, unwatched)
-        return means.array.reshape(len(encodings), -1, self.shape.width)
+        self._batches([len(encoding["input_ids"]) for encoding in encodings], run, means.known, unwatched)
+        return means.finish().reshape(len(encodings), -1, self.shape.width)
 
     @cached_property
     def shares(self) -> bool:
@@ -121,7 +137,7 @@ class Engine:
             return False
         return self._agrees(
             lambda sequences, counts, run: shared_passes(
-                build_trie(sequences, counts), run, Budget(17), self._key_limit, self.model
+                build_forest(sequences, counts, 2, min_depths=0), run, Budget(17), self._key_limit, self.model
             )
         )
 
@@ -141,7 +157,7 @@ class Engine:
         sequences = [branch[: min(self.shape.window, self.shape.span or self.shape.window)] for branch in branches]
         counts = [len(sequence) for sequence in sequences]
         extra = {"use_cache": False} if self.shape.family == "decoder" else {}
-        found = _Rows(sum(counts))
+        found = Rows(sum(counts))
 
         def run(step: Pass) -> None:
             inputs = {name: value for name, value in step.inputs.items() if extra or name != "use_cache"}
@@ -151,7 +167,7 @@ class Engine:
             alone = [self._states(padded([sequence], self.pad, self.model.device) | extra)[0] for sequence in sequences]
             sum(passes(sequences, counts, run))
             expected = torch.cat(alone).float().cpu().numpy()
-            errors = np.linalg.norm(found.array - expected, axis=1) / np.linalg.norm(expected, axis=1)
+            errors = np.linalg.norm(found.finish() - expected, axis=1) / np.linalg.norm(expected, axis=1)
         except Exception as error:  # however a model rejects these inputs, it is not to be given them
             if is_out_of_memory(error):
                 raise
@@ -175,11 +191,12 @@ class Engine:
         return states
 
     def _run(
-        self, sequences: Sequence[Tokens], counts: Sequence[int], run: Callable[[Pass], None], watch: Watch
+        self, sequences: Sequence[Tokens], counts: Sequence[int], run: Callable[[Pass], None], rows: Rows, watch: Watch
     ) -> None:
-        """Give `run` passes that cover the last `counts` positions of each sequence."""
+        """Give `run` passes that cover the last `counts` positions of each sequence, unless `rows` has them all."""
         limit = min(self.shape.span or self.shape.window, self.shape.window) if self.shares else 0
         owners = np.repeat(np.arange(len(counts)), counts)
+        is_due = np.bincount(owners, ~rows.known, len(counts)) > 0
         is_shared = np.array([len(sequence) <= limit for sequence in sequences], bool)
 
         def part(chosen: Any) -> tuple[list[Tokens], list[int], Callable[[Pass], None]]:
@@ -190,55 +207,44 @@ class Engine:
                 lambda step: run(replace(step, reads=reads[step.reads])),
             )
 
-        (short, short_counts, run_short), (long, long_counts, run_long) = part(is_shared), part(~is_shared)
-        trie = build_trie(short, short_counts)
-        self.budget.tokens = min(self.budget.tokens, self.shape.window) if short else self.budget.tokens
-        with watch(len(trie.tokens) + sum(map(len, set(long))), "tokens") as advance:
+        short, short_counts, run_short = part(is_due & is_shared)
+        long, long_counts, run_long = part(is_due & ~is_shared)
+        forest = build_forest(short, short_counts, self.budget.tokens // self.budget.stretch)
+        with watch(forest.tokens.size + sum(map(len, set(long))), "tokens") as advance:
             for tokens in chain(
-                shared_passes(trie, run_short, self.budget, self._key_limit, self.model),
+                shared_passes(forest, run_short, self.budget, self._key_limit, self.model),
                 plain_passes(long, long_counts, run_long, self.budget, self._can_pad, self.pad, self.model.device),
             ):
                 advance(tokens)
 
-    def _batches(self, lengths: Sequence[int], run: Callable[[list[int]], None], watch: Watch) -> None:
+    def _batches(self, lengths: Sequence[int], run: Callable[[list[int]], None], done: Any, watch: Watch) -> None:
+        due = np.flatnonzero(~done)
+        lengths = [lengths[index] for index in due.tolist()]
         with watch(sum(lengths), "tokens") as advance:
-            for tokens in length_batches(lengths, run, self.budget, self._can_pad):
+            for tokens in length_batches(lengths, lambda batch: run(due[batch].tolist()), self.budget, self._can_pad):
                 advance(tokens)
 
-    def _decoded_logprobs(self, continuations: Sequence[Continuation], watch: Watch) -> list[float]:
+    def _decode(
+        self, continuations: Sequence[Continuation], read: Callable[[Tensor, Any, Any], None], rows: Rows, watch: Watch
+    ) -> None:
         """An encoder-decoder encodes each context in a batch once, for all of its options."""
         order = sorted(range(len(continuations)), key=lambda index: continuations[index][0])
-        longest_option = max((len(tokens) for _, tokens in continuations), default=0)
-        sums = np.full(len(continuations), np.nan)
-        device = self.model.device
+        firsts = np.cumsum([0, *(len(tokens) for _, tokens in continuations)])
+        reads = [np.arange(firsts[index], firsts[index + 1]) for index in order]
+        longest_option, device = max(map(len, reads), default=0), self.model.device
 
         def run(batch: list[int]) -> None:
-            indices = [order[number] for number in batch]
-            contexts = list(dict.fromkeys(continuations[index][0] for index in indices))
-            rows = [contexts.index(continuations[index][0]) for index in indices]
-            inputs = padded(contexts, self.pad, device)
-            options = padded([continuations[index][1] for index in indices], self.pad, device)
+            contexts, options = zip(*(continuations[order[number]] for number in batch), strict=True)
+            distinct = {context: row for row, context in enumerate(dict.fromkeys(contexts))}
+            inputs, own = padded(list(distinct), self.pad, device), [distinct[context] for context in contexts]
             logits = self.model(
-                encoder_outputs=(self._states(inputs)[rows],),
-                attention_mask=inputs["attention_mask"][rows],
-                labels=options["input_ids"],
+                encoder_outputs=(self._states(inputs)[own],),
+                attention_mask=inputs["attention_mask"][own],
+                labels=padded(options, self.pad, device)["input_ids"],
                 use_cache=False,
             ).logits
-            chosen = logits.float().log_softmax(-1).gather(-1, options["input_ids"][..., None])[..., 0]
-            sums[indices] = (chosen.cpu().double() * options["attention_mask"].cpu()).sum(1).numpy()
+            real = np.flatnonzero(np.arange(logits.shape[1]) < np.array(list(map(len, options)))[:, None])
+            read(logits.flatten(0, 1), real, np.concatenate([reads[number] for number in batch]))
 
-        self._batches([len(continuations[index][0]) + longest_option for index in order], run, watch)
-        values: list[float] = sums.tolist()
-        return values
-
-
-class _Rows:
-    """An array that is filled in any order, and learns its width from the first rows."""
-
-    def __init__(self, count: int) -> None:
-        self.array: Floats = np.zeros((count, 0), np.float32)
-
-    def put(self, indices: Any, rows: Tensor) -> None:
-        if not self.array.shape[1]:
-            self.array = np.full((len(self.array), rows.shape[1]), np.nan, np.float32)
-        self.array[indices] = rows.float().cpu().numpy()
+        done = np.array([rows.known[own].all() for own in reads], bool)
+        self._batches([len(continuations[index][0]) + longest_option for index in order], run, done, watch)

@@ -1,6 +1,7 @@
 """Generation in batches with a key/value cache. A reply does not depend on which prompts share its batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,36 +12,42 @@ from transformers import Cache, DynamicLayer, GenerationConfig
 from harness.errors import HarnessError
 from harness.hashing import digest
 from harness.models.calls import logits_at
-from harness.models.devices import Budget
+from harness.models.devices import Budget, free_memory, on_device
 from harness.models.engine import Engine, unwatched
+from harness.models.journal import NO_JOURNAL, Journal
 from harness.models.passes import length_batches, padded
 from harness.models.requests import CutOff, Generate, Watch
 from harness.models.sampling import next_tokens
 from harness.models.tokenizer import Tokenizer
 from harness.types import Tokens
 
-_CACHE_BYTES = 1_500_000_000
-_MAX_ROWS = 128
+_CPU_LIMITS = 1_500_000_000, 128
+"""The bytes of a batch's key/value cache, and its rows."""
+_GPU_ROWS = 1024
 
 
 class _Reply:
-    def __init__(self, prompt: str, request: Generate, tokenizer: Tokenizer, stop_tokens: set[int]) -> None:
-        self.request, self.tokenizer, self.stop_tokens = request, tokenizer, stop_tokens
+    def __init__(
+        self,
+        prompt: str,
+        request: Generate,
+        tokenizer: Tokenizer,
+        stop_tokens: set[int],
+        keep: Callable[[list[int]], None],
+    ) -> None:
+        self.request, self.tokenizer, self.stop_tokens, self.keep = request, tokenizer, stop_tokens, keep
         self.generator = np.random.default_rng(int(digest(request.seed, prompt), 16))
         self.tokens: list[int] = []
         self.finished = False
 
     def add(self, token: int) -> None:
-        if token in self.stop_tokens:
-            self.finished = True
-            return
-        self.tokens.append(token)
-        is_finished = self.request.is_finished
-        self.finished = len(self.tokens) >= self.request.max_new_tokens or bool(is_finished and is_finished(self.text))
-
-    @property
-    def text(self) -> str:
-        return self.tokenizer.decode(self.tokens)
+        self.finished = token in self.stop_tokens
+        if not self.finished:
+            self.tokens.append(token)
+            is_finished, is_full = self.request.is_finished, len(self.tokens) >= self.request.max_new_tokens
+            self.finished = is_full or bool(is_finished and is_finished(self.tokenizer.decode(self.tokens)))
+        if self.finished:
+            self.keep(self.tokens)
 
 
 class _ReservedLayer(DynamicLayer):  # type: ignore[misc]
@@ -61,45 +68,58 @@ class _ReservedLayer(DynamicLayer):  # type: ignore[misc]
         self.keys, self.values = (store[: len(key_states), :, : start + key_states.shape[2]] for store in self.stores)
         return self.keys, self.values
 
-    def move_row(self, source: int, target: int) -> None:
+    def move_rows(self, sources: Tensor, targets: Tensor) -> None:
         for states in (self.keys, self.values):
-            states[target] = states[source]
+            states[targets] = states[sources]
 
 
 @torch.inference_mode()
-def generate(engine: Engine, tokenizer: Tokenizer, request: Generate, watch: Watch = unwatched) -> list[str]:
+def generate(
+    engine: Engine, tokenizer: Tokenizer, request: Generate, watch: Watch = unwatched, journal: Journal = NO_JOURNAL
+) -> list[str]:
     model, shape = engine.model, engine.shape
     prompts = tokenizer.prompts(request)
     stop_tokens = set(np.hstack([model.generation_config.eos_token_id, tokenizer.raw.eos_token_id])) - {None}
-    replies = [""] * len(prompts)
-    lengths = [len(prompt) + request.max_new_tokens for prompt in prompts]
+    written: dict[int, list[int]] = dict(journal.entries())
+    due = [index for index in range(len(prompts)) if index not in written]
+    lengths = [len(prompts[index]) + request.max_new_tokens for index in due]
     config = model.config.get_text_config()
 
     def batchable(length: int) -> bool:
         return engine.shares and length <= min(shape.span or shape.window, shape.window) + 1
 
-    with watch(len(prompts), "prompts") as advance:
+    with watch(len(due), "prompts") as advance:
 
-        def run(batch: list[int]) -> None:
-            drafts = [_Reply(request.prompts[index], request, tokenizer, stop_tokens) for index in batch]
-            if batchable(lengths[batch[0]]):
+        def keep(index: int, tokens: list[int]) -> None:
+            written[index] = tokens
+            journal.add([index, tokens])
+            advance(1)
+
+        def run(places: list[int]) -> None:
+            if not (batch := [due[place] for place in places if due[place] not in written]):
+                return
+            drafts = [_Reply(request.prompts[i], request, tokenizer, stop_tokens, partial(keep, i)) for i in batch]
+            if batchable(lengths[places[0]]):
                 _together(engine, [prompts[index] for index in batch], drafts, request)
             else:
                 for index, draft in zip(batch, drafts, strict=True):
                     _alone(model, prompts[index], draft, request)
-            for index, draft in zip(batch, drafts, strict=True):
-                replies[index] = CutOff(draft.text) if len(draft.tokens) == request.max_new_tokens else draft.text
-            advance(len(batch))
 
         token_bytes = 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize if engine.shares else 0
-        room = min(_CACHE_BYTES // token_bytes, _MAX_ROWS * int(np.median(lengths))) if token_bytes else 1
+        memory, rows = (free_memory(model.device) // 2, _GPU_ROWS) if model.device.type == "cuda" else _CPU_LIMITS
+        room = max(1, min(memory // token_bytes, rows * int(np.median(lengths)))) if token_bytes and due else 1
         sum(length_batches(lengths, run, Budget(room), lambda length, longest: batchable(longest)))
-    return replies
+    replies = (written[index] for index in range(len(prompts)))
+    return [(CutOff if len(tokens) == request.max_new_tokens else str)(tokenizer.decode(tokens)) for tokens in replies]
 
 
 def _draw(logits: Tensor, drafts: Sequence[_Reply], request: Generate) -> Tensor:
     if logits.isnan().any():
         raise HarnessError("the model's output is not a number; its weights are damaged, or its dtype is too narrow")
+    if request.top_p and request.top_k:
+        logits = logits.where(logits >= logits.topk(min(request.top_k, logits.shape[1])).values[:, -1:], -torch.inf)
+    if request.temperature != 1:
+        logits = logits / request.temperature
     tokens = next_tokens(logits, request.top_p, [draft.generator for draft in drafts])
     for draft, token in zip(drafts, tokens.tolist(), strict=True):
         draft.add(token)
@@ -123,15 +143,17 @@ def _together(engine: Engine, prompts: list[Tokens], drafts: list[_Reply], reque
         logits = read(ids[:, start : start + stride], mask[:, : start + stride], start + stride >= ids.shape[1])
     while True:
         tokens = _draw(logits, drafts, request)
-        for row in reversed(range(len(drafts))):
-            if drafts[row].finished:  # the last row takes its place, so that no work is spent on finished rows
-                last = len(drafts) - 1
-                for layer in cache.layers:
-                    layer.move_row(last, row)
-                tokens[row], mask[row], drafts[row] = tokens[last], mask[last], drafts[last]
-                drafts.pop()
-        if not drafts:
+        going = [row for row, draft in enumerate(drafts) if not draft.finished]
+        if not going:
             return
+        if gaps := [row for row in range(len(going)) if drafts[row].finished]:  # the last rows take their places
+            sources, targets = on_device([going[-len(gaps) :], gaps], mask.device)
+            for layer in cache.layers:
+                layer.move_rows(sources, targets)
+            tokens[targets], mask[targets] = tokens[sources], mask[sources]
+            for gap, source in zip(gaps, going[-len(gaps) :], strict=True):
+                drafts[gap] = drafts[source]
+        del drafts[len(going) :]
         mask = torch.nn.functional.pad(mask[: len(drafts)], (0, 1), value=1)
         logits = read(tokens[: len(drafts), None], mask, True)
 

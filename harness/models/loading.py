@@ -1,6 +1,7 @@
 """Loading weights. At scoring time, a weight that is missing is an error, never a random one."""
 
 import contextlib
+import pickle
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ def load_for_scoring(source: LocalModel, family: Family, head: Head, device: tor
             brings_head and adapter and adapter.library == "adapters" and adapting.has_flexible_heads(folder)
         )
     sized = {"num_labels": len(adapter.labels)} if adapter and brings_head and not flexible else {}
-    model, missing = load_base(folder, None if flexible else loader_for(family, head), source.dtype, **sized)
+    model, missing = load_base(source, None if flexible else loader_for(family, head), source.dtype, **sized)
     if adapter:
         with loading_errors(adapter.folder):
             with_head = brings_head or (head == "language" and bool(adapter.head_class) and not adapter.labels)
@@ -49,12 +50,13 @@ def loader_for(family: Family, head: Head) -> Any:
     }[head]
 
 
-def load_base(folder: Path, loader: Any, dtype: str, **config: Any) -> tuple[Any, set[str]]:
+def load_base(source: LocalModel, loader: Any, dtype: str, **config: Any) -> tuple[Any, set[str]]:
     """The model, and the names of the weights that the folder did not give it.
 
     Without a `loader`, the model is the adapters library's own, which takes named heads. That one is only for
     classification, since it changes the pretrained masked-LM head.
     """
+    folder = fetch_weights(source)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     if is_adapter(folder):
@@ -63,8 +65,8 @@ def load_base(folder: Path, loader: Any, dtype: str, **config: Any) -> tuple[Any
         model, report = (loader or adapting.library().AutoAdapterModel).from_pretrained(
             folder,
             dtype=getattr(torch, dtype),
-            trust_remote_code=False,
-            weights_only=True,
+            trust_remote_code=source.trusted,
+            weights_only=not source.trusted,
             output_loading_info=True,
             ignore_mismatched_sizes=True,
             **config,
@@ -89,4 +91,8 @@ def loading_errors(folder: Path) -> Iterator[None]:
     except Exception as error:  # a stranger's files fail in many ways, and each is bad input
         if is_out_of_memory(error):
             raise HarnessError("the model does not fit in memory; use a larger device, or `dtype: bfloat16`") from None
+        if isinstance(error, pickle.UnpicklingError) and "weights_only" in str(error):
+            raise InputError(
+                f"{folder} holds pickled objects, which can run code; if you trust them, use --allow-code"
+            ) from None
         raise InputError(f"the weights in {folder} can't be loaded: {first_line(error)}") from None

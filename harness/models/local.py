@@ -11,8 +11,10 @@ from harness.errors import HarnessError
 from harness.models.devices import choose_device, describe
 from harness.models.engine import Engine
 from harness.models.generation import generate
+from harness.models.journal import NO_JOURNAL, Journal
 from harness.models.loading import load_for_scoring
-from harness.models.requests import Classify, Embed, Generate, Head, Reply, Request, Score, Watch
+from harness.models.queries import Batch
+from harness.models.requests import Classify, Embed, Generate, Head, Queries, Reply, Request, Score, Watch
 from harness.models.source import LocalModel
 from harness.models.states import StateFiles
 from harness.models.tokenizer import load_tokenizer
@@ -41,18 +43,25 @@ class LocalBackend:
             self.parameters = weights.num_parameters()
         return self._loaded[model.key, head]
 
-    def answer(self, model: LocalModel, request: Request[Reply], watch: Watch) -> Reply:
+    def answer(self, model: LocalModel, request: Request[Reply], watch: Watch, journal: Journal = NO_JOURNAL) -> Reply:
         engine, tokenizer = self.engine(model, request.HEAD), load_tokenizer(model)
         reply: Any
         if isinstance(request, Generate):
-            reply = generate(engine, tokenizer, request, watch)
+            reply = generate(engine, tokenizer, request, watch, journal)
         elif isinstance(request, Embed):
-            reply = _finite(engine.embed(tokenizer.encode(request.texts), watch))
+            reply = _finite(engine.embed(tokenizer.encode(request.texts), watch, journal))
         elif isinstance(request, Classify):
-            reply = _finite(engine.classify(tokenizer.pairs(request, tokenizer.window), watch))
+            reply = _finite(engine.classify(tokenizer.pairs(request, tokenizer.window), watch, journal))
+        elif isinstance(request, Queries):
+            batch = Batch(request, tokenizer)
+            scores = _finite(engine.logprobs(batch.continuations, watch, journal)) if batch.continuations else []
+            texts = [
+                generate(engine, tokenizer, ask, watch, journal.part(n)) for n, (*_, ask) in enumerate(batch.writing)
+            ]
+            reply = [(each, number in batch.truncated) for number, each in enumerate(batch.replies(scores, texts))]
         else:
             assert isinstance(request, Score)
-            sums = iter(_finite(engine.logprobs(tokenizer.continuations(request), watch)))
+            sums = (total for total, _ in _finite(engine.logprobs(tokenizer.continuations(request), watch, journal)))
             reply = [list(islice(sums, len(options))) for _, options in request.questions]
         typed: Reply = reply
         return typed

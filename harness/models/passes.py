@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from harness.models.devices import Budget
-from harness.models.trie import Indices, Trie
+from harness.models.devices import Budget, on_device
+from harness.models.trie import Forest, Indices
 from harness.types import Tokens
 
 
@@ -28,51 +28,55 @@ class Pass:
 
 
 def shared_passes(
-    trie: Trie, run: Callable[[Pass], None], budget: Budget, key_limit: int | None, model: Any
+    forest: Forest, run: Callable[[Pass], None], budget: Budget, key_limit: int | None, model: Any
 ) -> Iterator[int]:
-    """Run the trie in stretches of consecutive nodes, and yield the length of each.
+    """Run the lanes side by side, in stretches of consecutive nodes, and yield the tokens of each pass.
 
     A node sees only its ancestors, at their depths as positions. In depth-first order, the ancestors of a stretch that
-    lie before it are one path from the root, and that path is all that the key/value cache keeps. So every node is
-    computed exactly once, with no padding.
+    lie before it are one path from the root, and that path is all that the key/value cache keeps. So a lane computes
+    each of its nodes once, and attention spans one stretch and one path however large the pass is.
     """
-    nodes = np.fromiter((node for reads in trie.reads for node in reads), np.int64)
-    order = np.argsort(nodes, kind="stable")
-    nodes = nodes[order]
-    path = np.zeros(0, np.int64)
+    lanes, length = forest.tokens.shape
+    order = np.argsort(forest.read_nodes, kind="stable")
+    nodes = forest.read_nodes[order]
+    paths = np.zeros((lanes, 0), np.int64)  # -1 where a lane's is shorter than the longest
     states: list[tuple[Tensor, Tensor]] = []
-    on_device = partial(torch.as_tensor, device=model.device)
+    send = partial(on_device, device=model.device)
 
-    def step(start: int, size: int) -> int:
-        nonlocal path, states
-        stop = min(start + min(size, key_limit - len(path) if key_limit else size), len(trie.tokens))
-        keys = np.concatenate([path, np.arange(start, stop)])
-        rows = on_device(keys[len(path) :, None])
-        hidden = (on_device(keys) > rows) | (rows >= on_device(trie.ends[keys]))
+    def step(start: int, tokens: int) -> int:
+        nonlocal paths, states
+        size = min(max(1, tokens // lanes), budget.stretch, key_limit - paths.shape[1] if key_limit else length)
+        stop = min(start + size, length)
+        keys = np.hstack([paths, np.broadcast_to(np.arange(start, stop), (lanes, stop - start))])
+        ends = np.where(keys < 0, 0, np.take_along_axis(forest.ends, keys, 1))
+        rows = torch.arange(start, stop, device=model.device)[:, None]
+        hidden = (send(keys)[:, None] > rows) | (rows >= send(ends)[:, None])
         mask = torch.zeros(hidden.shape, dtype=model.dtype, device=model.device)
         cache = DynamicCache()
         for layer, (key, value) in enumerate(states):
             cache.update(key, value, layer)
-        first, last = np.searchsorted(nodes, [start, stop])
         inputs = {
-            "input_ids": on_device(trie.tokens[None, start:stop]),
-            "position_ids": on_device(trie.depths[None, start:stop]),
-            "attention_mask": mask.masked_fill_(hidden, torch.finfo(model.dtype).min)[None, None],
+            "input_ids": send(forest.tokens[:, start:stop]),
+            "position_ids": send(forest.depths[:, start:stop]),
+            "attention_mask": mask.masked_fill_(hidden, torch.finfo(model.dtype).min)[:, None],
             "past_key_values": cache,
             "use_cache": True,
         }
-        run(Pass(inputs, order[first:last], nodes[first:last] - start))
-        kept = np.flatnonzero(trie.ends[keys] > stop)
-        index = on_device(kept)
-        states = [(layer.keys[:, :, index], layer.values[:, :, index]) for layer in cache.layers] if len(kept) else []
-        path = keys[kept]
+        reads = order[slice(*np.searchsorted(nodes, [start, stop]))]
+        run(Pass(inputs, reads, forest.read_lanes[reads] * (stop - start) + forest.read_nodes[reads] - start))
+        is_open = ends > stop
+        kept = np.argsort(~is_open, axis=1, kind="stable")[:, : is_open.sum(1).max()]
+        index = send(np.arange(lanes)[:, None]), slice(None), send(kept)
+        pairs = [(layer.keys, layer.values) for layer in cache.layers] if kept.size else []
+        states = [(key[index].transpose(1, 2), value[index].transpose(1, 2)) for key, value in pairs]
+        paths = np.take_along_axis(np.where(is_open, keys, -1), kept, 1)
         return stop - start
 
     start = 0
-    while start < len(trie.tokens):
+    while start < length:
         done = budget.attempt(partial(step, start))
         start += done
-        yield done
+        yield done * lanes
 
 
 def length_batches(
@@ -101,7 +105,7 @@ def padded(sequences: Sequence[Sequence[int]], pad: int, device: torch.device, l
     for row, tokens in enumerate(sequences):
         place = slice(ids.shape[1] - len(tokens), None) if left else slice(len(tokens))
         ids[row, place], mask[row, place] = tokens, 1
-    return {"input_ids": torch.as_tensor(ids, device=device), "attention_mask": torch.as_tensor(mask, device=device)}
+    return {"input_ids": on_device(ids, device), "attention_mask": on_device(mask, device)}
 
 
 def plain_passes(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from harness.files import cache_root, write_atomic
+from harness.files import cache_root, mark_used, write_atomic
 from harness.hashing import digest
 from harness.models.endpoint import Endpoint
 from harness.models.requests import Embed, Estimate, Generate, Reply, Request
@@ -37,7 +37,8 @@ class Replies:
 
     def get(self, text: str) -> Stored | None:
         try:
-            return Stored.model_validate_json(self._file(text).read_bytes())
+            mark_used(file := self._file(text))
+            return Stored.model_validate_json(file.read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +59,19 @@ class Generate(Request[list[str]]):
     top_p: float | None = None
     seed: int = 0
     is_finished: Callable[[str], bool] | None = None
+    temperature: float = 1
+    top_k: int | None = None
+    last_tokens: int | None = None
+    """A prompt with more tokens than this loses its start."""
+
+
+@dataclass(frozen=True)
+class Queries(Request[list[tuple[Any, bool]]]):
+    """lm-eval's requests, each as its kind and its arguments. Each gets its reply, and whether it was shortened."""
+
+    HEAD = "language"
+    queries: Sequence[Sequence[Any]]
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,10 @@ class Estimate:
     tokens: int
     requests: int = 0
     cost: float | None = None
+    disk: int = 0
+    """The bytes that its job keeps."""
+    scratch: int = 0
+    """The bytes that its job needs besides, while it runs."""
 
 
 class Ruler(Protocol):

@@ -38,6 +38,8 @@ def shape_of(config: Any, tokenizer_limit: int) -> Shape:
     family: Family = "encoder"
     if config.is_encoder_decoder:
         family = "encoder-decoder"
+    elif "AutoModelForCausalLM" in (getattr(config, "auto_map", None) or ()):
+        family = "decoder"
     elif config.model_type in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
         reads_both_ways = config.model_type in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not config.is_decoder
         family = "encoder" if reads_both_ways or getattr(config, "use_bidirectional_attention", False) else "decoder"

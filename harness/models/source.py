@@ -35,6 +35,10 @@ class LocalModel:
     adapter: Adapter | None = None
     labels: tuple[str, ...] | None = None
     """The outputs of its classification head, if that is not its base's."""
+    trusted: bool = False
+    """Whether its own code and pickled objects may load."""
+    max_length: int | None = None
+    """A window that is narrower than its own."""
 
     @property
     def key(self) -> str:
@@ -44,10 +48,10 @@ class LocalModel:
     @property
     def base(self) -> "LocalModel":
         """The model that a submission names, without training or adapter."""
-        return self.tokenizer_of or replace(self, adapter=None, labels=None)
+        return self.tokenizer_of or replace(self, adapter=None, labels=None, max_length=None)
 
     def checkpoint(self, folder: Path, identity: str, labels: tuple[str, ...]) -> "LocalModel":
-        return LocalModel(str(folder), identity, self.dtype, folder, self.base, labels=labels)
+        return LocalModel(str(folder), identity, self.dtype, folder, self.base, labels=labels, trusted=self.trusted)
 
     def adapted(self, adapter: Adapter) -> "LocalModel":
         return replace(self, adapter=adapter, labels=adapter.labels or self.labels)
@@ -87,22 +91,22 @@ def resolve_adapter(spec: Repository, model: LocalModel) -> Adapter:
     return adapter
 
 
-def resolve(spec: Repository, dtype: Dtype = "float32") -> LocalModel:
+def resolve(spec: Repository, dtype: Dtype = "float32", trusted: bool = False) -> LocalModel:
     """The model without its adapter."""
     if spec.folder:
         if is_adapter(spec.folder):
             raise InputError(f"{spec.folder} holds an adapter; give it as `adapter`, and its model as `name`")
         if not (spec.folder / "config.json").is_file():
             raise InputError(f"{spec.folder} has no config.json; name a folder that save_pretrained wrote")
-        return LocalModel(spec.name, folder_hash(spec.folder), dtype, spec.folder)
+        return LocalModel(spec.name, folder_hash(spec.folder), dtype, spec.folder, trusted=trusted)
     with _hub_errors(spec.name):
         config = Path(hub.hf_hub_download(spec.name, "config.json", revision=spec.revision))
-    return LocalModel(spec.name, config.parent.name, dtype)
+    return LocalModel(spec.name, config.parent.name, dtype, trusted=trusted)
 
 
 def fetch_tokenizer(model: LocalModel) -> Path:
-    """The folder with the model's configuration and tokenizer. Python files are never fetched."""
-    return model.folder or _snapshot(model, _TOKENIZER_FILES, quiet=True)
+    """The folder with the model's configuration and tokenizer. Python files are fetched only if it is trusted."""
+    return model.folder or _snapshot(model, _TOKENIZER_FILES + ("*.py",) * model.trusted, quiet=True)
 
 
 def fetch_weights(model: LocalModel) -> Path:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from harness.errors import InputError, first_line
@@ -18,7 +19,8 @@ Continuation = tuple[Tokens, Tokens]
 Encoding = dict[str, list[int]]
 """The `input_ids` of a text or a pair, and their `token_type_ids` if the tokenizer gives those."""
 
-_BATCH = 1024
+_BATCH = 256
+_MAX_SPECIAL_TOKENS = 16
 
 
 class Tokenizer:
@@ -45,22 +47,14 @@ class Tokenizer:
         raise InputError("the tokenizer has no start token, so it can't score an empty context; give each item one")
 
     def plain(self, texts: Sequence[str], special: bool = False) -> list[Tokens]:
-        return [
-            tuple(tokens)
-            for first in range(0, len(texts), _BATCH)
-            for tokens in self.raw(
-                list(texts[first : first + _BATCH]),
-                add_special_tokens=special,
-                return_attention_mask=False,
-                verbose=False,
-            )["input_ids"]
-        ]
+        return list((_remembered if len(texts) > _BATCH else _tokenised)(self.raw, tuple(texts), special))
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
         """With the model's own special tokens. A decoder gets those before the text, and none after it."""
         if self.shape.family != "decoder":
             return self.plain(texts, special=True)
-        return [self._prefix + tokens for tokens in self.plain(texts)]
+        prefix = self._prefix  # a chat template writes it out
+        return [tokens if tokens[: len(prefix)] == prefix else prefix + tokens for tokens in self.plain(texts)]
 
     def wrap(self, tokens: Sequence[int]) -> Tokens:
         """Plain tokens between an encoder's special ones."""
@@ -80,8 +74,10 @@ class Tokenizer:
                 for option in self.plain([option.lstrip(" ") for option in options])
             ]
         pairs: list[Continuation] = []
-        for context, options in request.questions:
-            alone, *joined = self.encode([context.rstrip(), *(context + option for option in options)])
+        texts = [text for c, options in request.questions for text in (c.rstrip(), *(c + option for option in options))]
+        encoded = iter(self.encode(texts))
+        for _, options in request.questions:
+            alone, *joined = islice(encoded, len(options) + 1)
             shared = min(len(os.path.commonprefix([alone, *joined])), *(len(tokens) - 1 for tokens in joined))  # noqa: RUF071
             start = alone[: max(shared, 0)] or self.start
             pairs.extend((start, tokens[max(shared, 0) :]) for tokens in joined)
@@ -104,7 +100,7 @@ class Tokenizer:
 
     def prompts(self, request: Generate) -> list[Tokens]:
         if not (request.chat and self.raw.chat_template):
-            return [tokens or self.start for tokens in self.encode(request.prompts)]
+            return [tokens[-(request.last_tokens or 0) :] or self.start for tokens in self.encode(request.prompts)]
         chats = [[{"role": "user", "content": prompt}] for prompt in request.prompts]
         return self.plain(self.raw.apply_chat_template(chats, add_generation_prompt=True, tokenize=False))
 
@@ -113,6 +109,12 @@ class Tokenizer:
         return text
 
     def fits(self, request: Request[Reply]) -> bool:
+        if isinstance(request, Embed | Score):  # a token of ASCII text has at least one character
+            texts = (
+                request.texts if isinstance(request, Embed) else [c + o for c, each in request.questions for o in each]
+            )
+            if all(text.isascii() and len(text) + _MAX_SPECIAL_TOKENS <= self.window for text in texts):
+                return True
         extra = request.max_new_tokens - 1 if isinstance(request, Generate) and self.shape.family == "decoder" else 0
         return all(len(tokens) + extra <= self.window for tokens in self._inputs(request))
 
@@ -138,10 +140,22 @@ class Tokenizer:
         return [tokens for pair in self.continuations(request) for tokens in pair]
 
 
+def _tokenised(tokenizer: Any, texts: tuple[str, ...], special: bool) -> list[Tokens]:
+    settings = {"add_special_tokens": special, "return_attention_mask": False, "return_token_type_ids": False}
+    batches = (list(texts[first : first + _BATCH]) for first in range(0, len(texts), _BATCH))
+    return [tuple(tokens) for batch in batches for tokens in tokenizer(batch, verbose=False, **settings)["input_ids"]]
+
+
+_remembered = lru_cache(maxsize=8)(_tokenised)
+"""The plan and each checkpoint ask for the same splits."""
+
+
 def load_tokenizer(model: LocalModel) -> Tokenizer:
     """The tokenizer of the model's base, with the labels of its own head."""
     base = _load(model.base)
-    return base if model.labels is None else Tokenizer(base.raw, replace(base.shape, labels=model.labels))
+    labels = base.labels if model.labels is None else model.labels
+    shape = replace(base.shape, labels=tuple(labels), window=min(base.window, model.max_length or base.window))
+    return base if shape == base.shape else Tokenizer(base.raw, shape)
 
 
 @lru_cache(maxsize=4)
@@ -151,11 +165,11 @@ def _load(model: LocalModel) -> Tokenizer:
     transformers.logging.set_verbosity_error()
     folder = fetch_tokenizer(model)
     try:
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=model.trusted)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=model.trusted)
     except Exception as error:  # a stranger's files fail in many ways, and each is bad input
         if "trust_remote_code" in str(error):
-            raise InputError(f"{model.name} needs code of its own, and a submission can't run code") from None
+            raise InputError(f"{model.name} needs code of its own; if you trust it, use --allow-code") from None
         raise InputError(
             f"transformers can't read the configuration and tokenizer of {model.name}; save both with "
             f"save_pretrained ({first_line(error)})"

@@ -19,6 +19,7 @@ Status = Literal["complete", "incomplete", "failed", "interrupted", "unfinished"
 Regime = Literal["zero-shot", "few-shot", "fine-tuned on other text", "trained on the task", "probed"]
 StoredLabel = StrictBool | StrictInt | StrictStr
 
+BAD_INPUT = "bad input; run again to see the message"
 RANDOM, GOLD_LABEL, EMBEDDINGS = "random vectors", "gold label", "layer 0"
 CONTROLS = (EMBEDDINGS, GOLD_LABEL, RANDOM)
 COPY, HUMAN = "copy", "human"
@@ -59,6 +60,8 @@ class TaskInfo(Part):
     citation: str = ""
     labels: list[str] = []
     extra_metrics: list[str] = []
+    outside_metrics: list[str] = []
+    """Those of the evaluate library, which can't be recomputed without running their code."""
     reported: list[ReportedScore] = []
 
 
@@ -192,6 +195,10 @@ class Result(Part):
     training: list[Training] = []
     versions: dict[str, str] = {}
     device: str = ""
+    image: str | None = None
+    """The id of the image that its jobs ran in."""
+    run_by: Literal["project", "submitter"] | None = None
+    """Set when it is published."""
     timings: dict[str, float] = {}
     cost: float | None = None
 
@@ -254,6 +261,7 @@ class Prediction:
     truncated: bool = False
     tied: bool = False
     slices: dict[str, str] | None = None
+    values: dict[str, float] | None = None
     readings: dict[str, Reading] | None = None
     source: str | None = None
     """The name of the reading that is the prediction."""

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from filelock import BaseFileLock, FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import InputError
-from harness.files import write_atomic
+from harness.files import cache_root, replacing, write_atomic
+from harness.hashing import digest
 from harness.results.format import RANDOM, SCHEMA_VERSION, Prediction, Result
 
 Lines = Literal["predictions", "dev", "baselines"]
@@ -38,6 +40,12 @@ class Record:
 class Stored:
     folder: Path
     result: Result
+
+
+def locked(out: Path) -> BaseFileLock:
+    """Held while a folder of results is written or rendered, so that two runs can share it."""
+    (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
+    return FileLock(cache_root() / "locks" / digest(str(out.resolve())))
 
 
 def read_submission(folder: Path) -> dict[str, Stored]:
@@ -168,7 +176,11 @@ def _keep_if_whole(folder: Path) -> None:
     shutil.rmtree(folder / "previous", ignore_errors=True)
     for file in [*(file for name in _LINES for file in _files(folder, name)), folder / "result.json"]:
         if file.is_file():
-            write_atomic(folder / "previous" / file.name, file.read_bytes())
+            with replacing(folder / "previous" / file.name) as copy:
+                try:
+                    copy.hardlink_to(file)  # it needs no room, so even on a full disk a stale result gives way
+                except OSError:
+                    shutil.copyfile(file, copy)
 
 
 def _files(folder: Path, name: Lines) -> tuple[Path, Path]:

@@ -17,7 +17,10 @@ from harness.types import Progress, no_progress
 
 
 def check(
-    spec: Task | Submission | CoThought, download: bool = False, progress: Progress = no_progress
+    spec: Task | Submission | CoThought,
+    download: bool = False,
+    progress: Progress = no_progress,
+    allow_code: bool = False,
 ) -> Iterator[str]:
     """Read all data that is on this machine, or with `download` all data, and say what was found."""
     if isinstance(spec, CoThought):
@@ -30,11 +33,14 @@ def check(
         if not download and (missing := missing_downloads(task)):
             yield f"task {task.name}: its items were not checked; `harness fetch` gets {', '.join(missing)}"
             continue
-        dataset = load_dataset(task, None, progress)
+        if task.include_path and not allow_code:
+            yield f"task {task.name}: its items were not checked; lm-eval's task files are read only with --allow-code"
+            continue
+        dataset = load_dataset(task, None, progress, allow_code)
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
         groups = len({example.item.group for example in dataset.splits["test"]})
         yield f"task {task.name}: {sizes} items; {groups:,} test groups; fingerprint {dataset.fingerprint}"
-        if task.kind != "choice":
+        if task.kind not in ("choice", "lm-eval"):
             counts = Counter(str(example.label) for example in dataset.splits["test"])
             yield f"task {task.name}: test labels " + ", ".join(f"{k} {n:,}" for k, n in sorted(counts.items()))
         if task.filter or dataset.filtered:

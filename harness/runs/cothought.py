@@ -14,9 +14,10 @@ from harness.models.endpoint import Endpoint
 from harness.models.requests import Estimate, Generate
 from harness.runs.cache import cached_output
 from harness.runs.entrant import resolve_model
+from harness.runs.housekeeping import live_run
 from harness.runs.jobs import Write, ruler_for
+from harness.runs.options import Options
 from harness.runs.plan import check_endpoint, check_family
-from harness.runs.run import Options
 from harness.runs.worker import Worker
 from harness.specs.cothought import CoThought
 from harness.specs.templates import template
@@ -40,7 +41,7 @@ class CorpusRun:
             self.inputs = [recipe.file, *(fetch(corpus, options.progress) for corpus in recipe.corpora)]
         except InputError as error:
             raise recipe.fault(["parts"], str(error)) from None
-        self.model = resolve_model(recipe, ["model"], recipe.model, options.allowed_hosts)
+        self.model = resolve_model(recipe, ["model"], recipe.model, options.grants)
         self.ruler = ruler_for(self.model)
         try:
             check_family(self.model, self._request("generate", []))
@@ -78,7 +79,7 @@ class CorpusRun:
         """`out` is written only when the corpus is whole and holds something."""
         if any(out.resolve().is_relative_to(path.resolve()) for path in self.inputs):
             raise InputError(f"{out} is, or lies in, an input of this recipe; name another file with --out")
-        worker = Worker(self.options.device, self.options.spending, self.options.progress)
+        worker = Worker(self.options.device.partition(",")[0], self.options.spending, self.options.progress)
 
         def run(step: Step, job: Write) -> Sequence[str]:
             if isinstance(self.model, Endpoint) and not cached_output(job.key):
@@ -92,7 +93,7 @@ class CorpusRun:
             "model_generated": True,
             "model": Path(self.model.name).name if Path(self.model.name).is_absolute() else self.model.name,
         }
-        with replacing(out) as temporary:
+        with live_run(), replacing(out) as temporary:
             with temporary.open("w", encoding="utf-8") as file:
                 for response in builder.responses():
                     line = {"text": response.text, "score": response.score, "part": response.part} | mark

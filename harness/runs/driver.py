@@ -63,7 +63,9 @@ def drive(flows: Mapping[K, Flow[T]], launcher: Launcher) -> Iterator[tuple[K, T
             users.subtract(job.key for job in jobs or ())
         ended = {key: outcome for key, outcome in ended.items() if users[key] or isinstance(outcome, HarnessError)}
         while waiting and not (ready := [name for name, jobs in waiting.items() if _is_over(jobs, ended)]):
-            key, outcome = launcher.advance({j.key: j for jobs in waiting.values() for j in jobs if j.key not in ended})
+            key, outcome = launcher.advance(
+                {j.key: j for name in flows for j in waiting.get(name, ()) if j.key not in ended}
+            )
             ended[key] = outcome
         ready = [name for name in ready if name in waiting]
 

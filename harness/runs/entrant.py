@@ -1,7 +1,6 @@
 """A submission with its names resolved to content: commits, hashes and addresses."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from harness.runs.jobs import AnyModel
 from harness.specs.base import FileSpec
 from harness.specs.models import Api, Weights
 from harness.specs.submission import Submission
+from harness.types import Grants
 
 
 @dataclass(frozen=True)
@@ -48,24 +48,24 @@ def corpus_hashes(submission: Submission) -> list[str]:
     return hashes
 
 
-def resolve_model(file: FileSpec, path: list[str], spec: Weights | Api, allowed_hosts: Sequence[str]) -> AnyModel:
+def resolve_model(file: FileSpec, path: list[str], spec: Weights | Api, grants: Grants) -> AnyModel:
     """The model that `file` names under the keys `path`."""
     key = "base_url" if isinstance(spec, Api) else "name"
     try:
         if isinstance(spec, Api):
-            return resolve_endpoint(spec, allowed_hosts)
-        model = resolve(spec, spec.dtype)
+            return resolve_endpoint(spec, grants.hosts)
+        model = resolve(spec, spec.dtype, grants.code)
         model, key = model if spec.pretrained else untrained(model), "adapter"
         return model.adapted(resolve_adapter(spec.adapter, model)) if spec.adapter else model
     except InputError as error:
         raise file.fault([*path, key], str(error)) from None
 
 
-def resolve_entrant(submission: Submission, allowed_hosts: Sequence[str]) -> Entrant:
+def resolve_entrant(submission: Submission, grants: Grants) -> Entrant:
     hashes = corpus_hashes(submission)
-    model, elaborator = resolve_model(submission, ["model"], submission.model, allowed_hosts), None
+    model, elaborator = resolve_model(submission, ["model"], submission.model, grants), None
     if (imagination := submission.method.imagination) and imagination.model:
-        elaborator = resolve_model(submission, ["method", "imagination", "model"], imagination.model, allowed_hosts)
+        elaborator = resolve_model(submission, ["method", "imagination", "model"], imagination.model, grants)
     checkpoints = {}
     if isinstance(model, LocalModel) and isinstance(submission.model, Weights):
         folders = submission.model.checkpoint_folders

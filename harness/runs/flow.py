@@ -83,6 +83,7 @@ class _Answering(Steps):
             for (origin, seed, model), items in zip(runs, versions, strict=True)
         ]
         outputs = yield from self.run(split, jobs)
+        grader = self.dataset.grader
         attempts: dict[tuple[object, ...], Attempt] = {}
         for (origin, seed, _), items, output in zip(runs, versions, outputs, strict=True):
             for number, cut in enumerate(cuts or [None]):
@@ -90,7 +91,8 @@ class _Answering(Steps):
                 for variant, answers in zip(method.variants(self.task.kind), output.answers, strict=True):
                     candidate = Candidate(settings=dict(origin) | ({"sentences": cut} if cut else {}) | variant)
                     attempt = attempts.setdefault(tuple(candidate.settings.values()), Attempt(candidate))
-                    attempt.rows.extend(predictions(examples, answers[part], seed))
+                    graded = grader.grade(items[part], answers[part]) if grader else answers[part]
+                    attempt.rows.extend(predictions(examples, graded, seed))
                     attempt.items.extend(map(_with_reply, items[part], answers[part]))
         if split == "dev":
             self.score_on_dev(list(attempts.values()))

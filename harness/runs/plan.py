@@ -2,19 +2,22 @@
 
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from harness.data.dataset import Dataset
 from harness.data.fetch import locate
-from harness.errors import HarnessError, InputError
+from harness.errors import MAKE_ROOM, HarnessError, InputError
+from harness.files import cache_root
 from harness.models.endpoint import Endpoint
-from harness.models.requests import Classify, Estimate, Request
+from harness.models.queries import Batch
+from harness.models.requests import Classify, Estimate, Queries, Request, Ruler
 from harness.models.source import LocalModel
-from harness.models.tokenizer import load_tokenizer
+from harness.models.tokenizer import Tokenizer, load_tokenizer
 from harness.results.format import Checkpoint, Reading, Training
-from harness.runs.cache import Output, cached_output
+from harness.runs.cache import Output, cached_output, job_folder
 from harness.runs.driver import OneAtATime, drive
 from harness.runs.entrant import Entrant
 from harness.runs.flow import evaluate, overall_best, wants_overall_best
@@ -31,11 +34,18 @@ _STAND_IN_SENTENCE = "This stands in for one sentence of the usual length, which
 @dataclass(frozen=True)
 class Step:
     title: str
-    model: AnyModel | None
-    items: int | None
+    job: Job
     cached: bool
     estimate: Estimate | None
     """None if the job is cached, or if its corpus has yet to be downloaded."""
+
+    @property
+    def model(self) -> AnyModel | None:
+        return self.job.model
+
+    @property
+    def items(self) -> int | None:
+        return _items(self.job)
 
 
 @dataclass
@@ -67,6 +77,23 @@ def check_payment(plan: Plan, max_cost: float | None) -> None:
     for step in plan.steps:
         if isinstance(step.model, Endpoint) and step.estimate and step.estimate.requests:
             check_endpoint(step.model, max_cost)
+
+
+def disk_needed(steps: Sequence[Step]) -> int:
+    estimates = [step.estimate for step in steps if step.estimate]
+    return sum(each.disk for each in estimates) + max((each.scratch for each in estimates), default=0)
+
+
+def check_disk(steps: Sequence[Step]) -> None:
+    """What an interrupted job has already written counts as room."""
+    if needed := disk_needed(steps):
+        begun = (file for step in steps if step.estimate for file in job_folder(step.job.key).rglob("*"))
+        free = shutil.disk_usage(cache_root()).free + sum(file.stat().st_size for file in begun if file.is_file())
+        if needed > free:
+            raise HarnessError(
+                f"this run needs about {needed / 1e6:,.0f} MB, and {cache_root()} has {free / 1e6:,.0f} MB "
+                f"free; {MAKE_ROOM}"
+            )
 
 
 def check_endpoint(model: Endpoint, max_cost: float | None) -> None:
@@ -102,9 +129,7 @@ class _Planner:
             return self._outputs[job.key]
         output = cached_output(job.key)
         title = re.sub(r"(?<= test, )checkpoint \d+", "chosen checkpoint", job.title) + self.remark
-        self.plan.steps.append(
-            Step(title, job.model, _items(job), bool(output), None if output else self._estimate(job))
-        )
+        self.plan.steps.append(Step(title, job, bool(output), None if output else self._estimate(job)))
         return self._outputs.setdefault(job.key, output or _stand_in(job))
 
     def _estimate(self, job: Job) -> Estimate | None:
@@ -115,7 +140,7 @@ class _Planner:
             tokenizer = load_tokenizer(job.model)
             sample = job.texts.inputs[:: 1 + len(job.texts.inputs) // _SAMPLE]
             tokens = sum(len(each["input_ids"]) for each in tokenizer.probed(Classify(sample), tokenizer.window))
-            return Estimate(tokens * len(job.texts.inputs) // len(sample))
+            return Estimate(tokens * len(job.texts.inputs) // len(sample), disk=job.files.size)
         model = job.model.base if isinstance(job.model, LocalModel) else job.model
         key = model.key, job.inputs, job.model.labels if isinstance(job.model, LocalModel) else None
         if key not in self._estimates:
@@ -137,10 +162,16 @@ class _Planner:
                         )
                     request = job.request() if isinstance(job, Elaborate) else job.prepare().request
                     check_family(model, request)
-                    self._estimates[key] = ruler.estimate(request)
+                    self._estimates[key] = _request_estimate(request, ruler)
             except InputError as error:
                 raise self.submission.fault(place, str(error)) from None
         return self._estimates[key]
+
+
+def _request_estimate(request: Request[Any], ruler: Ruler) -> Estimate:
+    if isinstance(request, Queries) and isinstance(ruler, Tokenizer):
+        return Batch(request, ruler).estimate()
+    return ruler.estimate(request)
 
 
 def _items(job: Job) -> int | None:
@@ -167,13 +198,18 @@ def _training_estimate(job: Train) -> Estimate | None:
         raise InputError(f"masked-lm trains encoders that have a mask token, unlike {base.name}; use one like BERT")
     if job.model.adapter and job.model.adapter.library == "peft":
         raise InputError("a PEFT adapter can be scored, but not trained on; merge it into its model and name that")
-    if stage.adapter:
-        from harness.models.adapting import check_adapter
+    from harness.models.adapting import check_adapter
+    from harness.models.untrained import count_weights
 
-        check_adapter(stage.adapter, base, "classify" if job.labels else "language")
+    weights = check_adapter(stage.adapter, base, "classify" if job.labels else "language") if stage.adapter else 0
+    weights = weights or (0 if job.model.adapter else count_weights(base))
+    kept = stage.checkpoint_count if stage.KEEPS_EVERY_CHECKPOINT else 1
+    states = (
+        min(stage.checkpoint_count - 1, 2) * 3 * (stage.trains != "head")
+    )  # Adam's two and the weights, old and new
     if isinstance(stage, TextStage) and not all(map(locate, stage.corpus)):
         return None
-    return Estimate(stage.epochs * sum(job.data().lengths))
+    return Estimate(stage.epochs * sum(job.data().lengths), disk=4 * weights * kept, scratch=4 * weights * states)
 
 
 def check_family(model: AnyModel, request: Request[Any]) -> None:

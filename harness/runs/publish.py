@@ -34,14 +34,16 @@ _BASELINE_TOLERANCE = 0.01
 """The shallow model's fit moves a little between versions of scikit-learn."""
 
 
-def check_results(folders: Sequence[Path], own_tasks: Sequence[Task], progress: Progress) -> dict[Path, Record]:
+def check_results(
+    folders: Sequence[Path], own_tasks: Sequence[Task], progress: Progress, allow_code: bool = False
+) -> dict[Path, Record]:
     """The checked records, each by its path within a results folder."""
     known = {task.name: task for task in own_tasks}
 
     @cache
     def dataset_of(name: str) -> Dataset | None:
         task = known.get(name) or (load_task(name) if name in shipped("tasks") else None)
-        return load_dataset(task, None, progress) if task else None
+        return load_dataset(task, None, progress, allow_code) if task else None
 
     records: dict[Path, Record] = {}
     for folder in folders:
@@ -66,13 +68,14 @@ def check_results(folders: Sequence[Path], own_tasks: Sequence[Task], progress: 
     return records
 
 
-def publish(records: dict[Path, Record], results: Path) -> set[Path]:
+def publish(records: dict[Path, Record], results: Path, by_project: bool) -> set[Path]:
     """Copy the records, and say which replaced a result of another model, recipe, method or items."""
     replaced = set()
     for submission in {target.parts[0] for target in records if OVERALL_BEST in target.parts}:
         shutil.rmtree(results / submission / OVERALL_BEST, ignore_errors=True)
     for target, record in records.items():
-        write_record(results / target, record, compress=True)
+        result = record.result.model_copy(update={"run_by": "project" if by_project else "submitter"})
+        write_record(results / target, replace(record, result=result), compress=True)
         if (results / target / "previous").exists():
             shutil.rmtree(results / target / "previous")
             replaced.add(target)
@@ -83,7 +86,7 @@ def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:
     result, test = record.result, dataset.splits["test"]
     if result.fingerprint != dataset.fingerprint or result.data != data_info(dataset):
         yield f"its fingerprint {result.fingerprint} and data are not those of the task ({dataset.fingerprint})"
-    defining = {"kind", "primary", "board", "labels", "extra_metrics"}
+    defining = {"kind", "primary", "board", "labels", "extra_metrics", "outside_metrics"}
     if result.task.model_dump(include=defining) != task_info(dataset.task).model_dump(include=defining):
         yield "its kind, metrics, labels or board are not the task's"
     slices = {example.item.id: example.slices for example in test}

@@ -11,10 +11,11 @@ from harness.models.source import LocalModel
 from harness.results import format as stored
 from harness.results.format import Result
 from harness.results.store import Record
-from harness.runs.cache import cached_baselines, versions
+from harness.runs.cache import cached_baselines, current_image, versions
 from harness.runs.entrant import Entrant
 from harness.runs.steps import Evaluation
 from harness.scoring import baselines
+from harness.scoring.outside import OutsideMetrics
 from harness.scoring.summary import summarise
 from harness.specs.models import Weights
 from harness.specs.shipped import Shelf, shipped
@@ -34,7 +35,8 @@ def task_info(task: Task) -> stored.TaskInfo:
         reference=_reference("tasks", task),
         primary=task.primary_metric,
         labels=list(task.labels) if task.kind in ("classification", "explanation") else [],
-        extra_metrics=list(task.extra_metrics),
+        extra_metrics=[name for name in task.extra_metrics if isinstance(name, str)],
+        outside_metrics=[metric.label for metric in task.outside_metrics],
         reported=[
             stored.ReportedScore(**score.model_dump() | {"metric": score.metric or task.primary_metric})
             for score in task.reported
@@ -63,7 +65,7 @@ def _regime(submission: Submission, task: Task) -> stored.Regime:
     is_tuned = model.trained_on or (isinstance(model, Weights) and model.adapter)
     if submission.checkpoint_count or is_tuned or submission.method.name == "classifier":
         return "fine-tuned on other text"
-    return "few-shot" if submission.method.shot_count else "zero-shot"
+    return "few-shot" if submission.method.shot_count or task.shots else "zero-shot"
 
 
 def bare_result(submission: Submission, task: Task, status: stored.Status, error: str | None = None) -> Result:
@@ -84,7 +86,7 @@ def bare_result(submission: Submission, task: Task, status: stored.Status, error
     )
 
 
-def complete_record(entrant: Entrant, dataset: Dataset, evaluation: Evaluation) -> Record:
+def complete_record(entrant: Entrant, dataset: Dataset, evaluation: Evaluation, outside: OutsideMetrics) -> Record:
     submission, model = entrant.submission, entrant.model
     result = bare_result(submission, dataset.task, "complete")
     outputs = [output for _, output in evaluation.outputs.values()]
@@ -116,8 +118,10 @@ def complete_record(entrant: Entrant, dataset: Dataset, evaluation: Evaluation) 
         "chance": baselines.chance(dataset),
         "training": evaluation.training,
         "probe": evaluation.probe,
+        "metrics": outside.score(evaluation.test.rows),
         "versions": _versions([versions("numpy"), *(output.versions for output in outputs)]),
         "device": ", ".join(dict.fromkeys(output.device for output in outputs)),
+        "image": current_image(),
         "timings": {phase: round(seconds, 1) for phase, seconds in timings.items()},
         "cost": sum(costs) if costs else None,
     }

@@ -1,164 +1,147 @@
-"""A run on this machine: plan, fetch, carry out the jobs, and store what came of each task."""
+"""A run: plan each submission, fetch what it needs, carry out the jobs, and store what came of each task."""
 
+import contextlib
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.data.dataset import Dataset, check_local_files, load_dataset, missing_downloads
-from harness.data.fetch import fetch, locate
 from harness.errors import HarnessError, IncompleteError, InputError
-from harness.models.source import LocalModel, fetch_weights, has_weights
-from harness.models.spending import Spending
-from harness.results.format import Result, Status
-from harness.results.store import OVERALL_BEST, Record, write_record
-from harness.runs.driver import OneAtATime, drive
-from harness.runs.entrant import Entrant, resolve_entrant
+from harness.results.format import BAD_INPUT, Result, Status
+from harness.results.store import OVERALL_BEST, Record, locked, write_record
+from harness.runs.cache import jobs_of_image
+from harness.runs.driver import Launcher, drive
 from harness.runs.flow import evaluate, overall_best, wants_overall_best
-from harness.runs.plan import Plan, check_payment, make_plan
+from harness.runs.housekeeping import live_run
+from harness.runs.launchers import images, launcher_for
+from harness.runs.options import Options
+from harness.runs.plan import check_disk
+from harness.runs.preparing import Prepared, prepare
 from harness.runs.records import bare_result, complete_record
-from harness.runs.steps import Evaluation
+from harness.runs.steps import Evaluation, Flow
 from harness.runs.texts import save_texts
-from harness.runs.worker import Worker
 from harness.specs.submission import Submission
 from harness.specs.task import Task
-from harness.types import Progress, no_progress
 
 
-@dataclass(frozen=True)
-class Options:
-    """What the person running chooses. None of it comes from a submission."""
-
-    out: Path = Path("runs")
-    limit: int | None = None
-    device: str = "auto"
-    allowed_hosts: Sequence[str] = ()
-    spending: Spending = field(default_factory=lambda: Spending(None))
-    progress: Progress = no_progress
-    on_plan: Callable[[Plan], None] = lambda plan: None
-
-
-@dataclass
+@dataclass(eq=False)
 class Report:
+    """What came of one submission."""
+
+    submission: Submission
+    tasks: Sequence[Task]
     results: dict[str, Result] = field(default_factory=dict)
     overall_best: dict[str, Result] = field(default_factory=dict)
     checkpoints: list[Path] = field(default_factory=list)
     """The folders of the trained checkpoints that dev chose."""
     errors: list[HarnessError] = field(default_factory=list)
+    refusal: HarnessError | None = None
+    """Why it could not start."""
 
 
-def dry_run(submission: Submission, tasks: Sequence[Task], options: Options) -> Plan:
-    """The plan. Nothing is downloaded but the model's configuration and tokenizer, and no result is touched."""
-    for task in tasks:
-        check_local_files(task)
-    missing = {task.name: missing_downloads(task) for task in tasks}
-    datasets = [load_dataset(task, options.limit) for task in tasks if not missing[task.name]]
-    plan = make_plan(resolve_entrant(submission, options.allowed_hosts), datasets)
-    plan.unplanned = [name for name, files in missing.items() if files]
-    plan.downloads = [
-        *dict.fromkeys(file for files in missing.values() for file in files),
-        *(corpus.filename for grid in submission.training for corpus in grid.corpora if not locate(corpus)),
-        *(f"the weights of {m.name}" for m in plan.models_to_run if isinstance(m, LocalModel) and not has_weights(m)),
-    ]
-    return plan
+def run_all(runs: Sequence[tuple[Submission, Sequence[Task]]], options: Options) -> list[Report]:
+    """Every result.json is first marked unfinished, so that however the run ends, none of them is stale."""
+    reports = [Report(submission, tasks) for submission, tasks in runs]
+    for report in reports:
+        _mark_the_rest(report, options, "unfinished", "the run is still going, or it ended before this task")
+        report.results.clear()
+    with _marking_failure(reports, options), live_run():
+        image = images.image_id(options, options.container) if options.container else None
+        with jobs_of_image(image):
+            ready = {report: prepared for report in reports if (prepared := _prepare(report, options))}
+            steps = list({step.job.key: step for each in ready.values() for step in each.plan.steps}.values())
+            check_disk(steps)
+            if ready:
+                options.remark(f"jobs: {len(steps)}, of which cached: {sum(step.cached for step in steps)}")
+                with launcher_for(options, [step.job for step in steps if not step.cached], image) as launcher:
+                    _evaluate_overall_best(ready, _evaluate(ready, launcher, options), launcher, options)
+    return reports
 
 
-def run_all(runs: Sequence[tuple[Submission, Sequence[Task]]], options: Options) -> Iterator[Report]:
-    """Every result.json is first marked unfinished, so that however the runs end, none of them is stale."""
-    for submission, tasks in runs:
-        for task in tasks:
-            result = bare_result(submission, task, "unfinished", "the run is still going, or it ended before this task")
-            write_record(options.out / submission.name / task.name, Record(result))
-    for submission, tasks in runs:
-        yield _run(submission, tasks, options)
-
-
-def _run(submission: Submission, tasks: Sequence[Task], options: Options) -> Report:
-    folder, report = options.out / submission.name, Report()
-
-    def mark(task: Task, status: Status, error: str) -> None:
-        report.results[task.name] = bare_result(submission, task, status, error)
-        write_record(folder / task.name, Record(report.results[task.name]))
-
-    def mark_the_rest(status: Status, error: str) -> None:
-        for task in tasks:
-            if task.name not in report.results:
-                mark(task, status, error)
-
+def _prepare(report: Report, options: Options) -> Prepared | None:
     try:
-        entrant, datasets = _prepare(submission, tasks, options)
-        worker = OneAtATime(Worker(options.device, options.spending, options.progress).run)
-        done: list[Evaluation] = []
-        for name, outcome in drive({name: evaluate(entrant, data) for name, data in datasets.items()}, worker):
+        return prepare(report.submission, report.tasks, options)
+    except HarnessError as error:
+        report.refusal = error
+        _mark_the_rest(report, options, "failed", _textless(error))
+        return None
+
+
+def _evaluate(ready: dict[Report, Prepared], launcher: Launcher, options: Options) -> dict[Report, list[Evaluation]]:
+    done: dict[Report, list[Evaluation]] = {report: [] for report in ready}
+    flows = {
+        (r, name): evaluate(each.entrant, data) for r, each in ready.items() for name, data in each.datasets.items()
+    }
+    for (report, name), outcome in drive(flows, launcher):
+        try:
             if isinstance(outcome, HarnessError):
-                report.errors.append(outcome)
-                mark(
-                    datasets[name].task,
-                    "incomplete" if isinstance(outcome, IncompleteError) else "failed",
-                    _textless(outcome),
-                )
-            else:
-                done.append(outcome)
-                report.checkpoints += outcome.checkpoints
-                report.results[name] = _store(folder / name, entrant, datasets[name], outcome)
-        if (
-            wants_overall_best(submission, list(datasets.values()))
-            and not report.errors
-            and (best := overall_best(done))
-        ):
-            shutil.rmtree(folder / OVERALL_BEST, ignore_errors=True)
-            for name, outcome in drive({n: evaluate(entrant, data, best) for n, data in datasets.items()}, worker):
-                if isinstance(outcome, HarnessError):
-                    report.errors.append(outcome)
-                else:
-                    report.overall_best[name] = _store(folder / OVERALL_BEST / name, entrant, datasets[name], outcome)
-    except KeyboardInterrupt:
-        mark_the_rest("interrupted", "the run was interrupted")
-        raise
-    except Exception as error:
-        mark_the_rest("failed", _textless(error))
-        raise
-    return report
+                raise outcome
+            report.results[name] = _store(options, Path(report.submission.name, name), ready[report], outcome)
+            report.checkpoints += outcome.checkpoints
+            done[report].append(outcome)
+        except HarnessError as error:
+            report.errors.append(error)
+            status: Status = "incomplete" if isinstance(error, IncompleteError) else "failed"
+            _mark(report, ready[report].datasets[name].task, options, status, _textless(error))
+    return done
 
 
-def _textless(error: Exception) -> str:
+def _evaluate_overall_best(
+    ready: dict[Report, Prepared], done: dict[Report, list[Evaluation]], launcher: Launcher, options: Options
+) -> None:
+    flows: dict[tuple[Report, str], Flow[Evaluation]] = {}
+    for report, each in ready.items():
+        is_wanted = wants_overall_best(report.submission, list(each.datasets.values())) and not report.errors
+        if is_wanted and (best := overall_best(done[report])):
+            with locked(options.out):
+                shutil.rmtree(options.out / report.submission.name / OVERALL_BEST, ignore_errors=True)
+            flows |= {(report, name): evaluate(each.entrant, data, best) for name, data in each.datasets.items()}
+    for (report, name), outcome in drive(flows, launcher):
+        if isinstance(outcome, HarnessError):
+            report.errors.append(outcome)
+        else:
+            place = Path(report.submission.name, OVERALL_BEST, name)
+            report.overall_best[name] = _store(options, place, ready[report], outcome)
+
+
+def _store(options: Options, place: Path, prepared: Prepared, evaluation: Evaluation) -> Result:
+    task = place.name
+    record = complete_record(prepared.entrant, prepared.datasets[task], evaluation, prepared.outside_metrics[task])
+    save_texts(record.result, evaluation.test.items[: record.result.n])
+    with locked(options.out):
+        write_record(options.out / place, record)
+    return record.result
+
+
+@contextlib.contextmanager
+def _marking_failure(reports: Sequence[Report], options: Options) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        is_interrupt = isinstance(error, KeyboardInterrupt)
+        with contextlib.suppress(
+            OSError
+        ):  # on a full disk they stay unfinished, and the first error is the one to show
+            for report in reports:
+                reason = "the run was interrupted" if is_interrupt else _textless(error)
+                _mark_the_rest(report, options, "interrupted" if is_interrupt else "failed", reason)
+        raise
+
+
+def _mark(report: Report, task: Task, options: Options, status: Status, error: str) -> None:
+    report.results[task.name] = bare_result(report.submission, task, status, error)
+    with locked(options.out):
+        write_record(options.out / report.submission.name / task.name, Record(report.results[task.name]))
+
+
+def _mark_the_rest(report: Report, options: Options, status: Status, error: str) -> None:
+    for task in report.tasks:
+        if task.name not in report.results:
+            _mark(report, task, options, status, error)
+
+
+def _textless(error: BaseException) -> str:
     """A message may quote a data file or name a path, and a result holds neither."""
     if isinstance(error, IncompleteError):
         return "some requests have no reply yet; run again to continue"
-    return (
-        "bad input; run again to see the message"
-        if isinstance(error, InputError)
-        else "the run failed; run again to see why"
-    )
-
-
-def _prepare(submission: Submission, tasks: Sequence[Task], options: Options) -> tuple[Entrant, dict[str, Dataset]]:
-    """Everything that can be checked on this machine is checked before anything is downloaded."""
-    for task in tasks:
-        check_local_files(task)
-    loaded = {task.name: load_dataset(task, options.limit) for task in tasks if not missing_downloads(task)}
-    corpora = [corpus for grid in submission.training for corpus in grid.corpora]
-    for corpus in corpora:
-        if corpus.find:
-            fetch(corpus)
-    entrant = resolve_entrant(submission, options.allowed_hosts)
-    datasets = {t.name: loaded.get(t.name) or load_dataset(t, options.limit, options.progress) for t in tasks}
-    for corpus in corpora:
-        fetch(corpus, options.progress)
-    plan = make_plan(entrant, list(datasets.values()))
-    check_payment(plan, options.spending.cap)
-    options.on_plan(plan)
-    for model in plan.models_to_run:
-        if isinstance(model, LocalModel):
-            from harness.models.devices import choose_device
-
-            choose_device(options.device)
-            fetch_weights(model)
-    return entrant, datasets
-
-
-def _store(folder: Path, entrant: Entrant, dataset: Dataset, evaluation: Evaluation) -> Result:
-    record = complete_record(entrant, dataset, evaluation)
-    save_texts(record.result, evaluation.test.items[: record.result.n])
-    write_record(folder, record)
-    return record.result
+    return BAD_INPUT if isinstance(error, InputError) else "the run failed; run again to see why"

@@ -5,7 +5,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.errors import MAKE_ROOM, HarnessError, is_disk_full
+from harness.files import UNFINISHED, cache_root
 from harness.models.endpoint import Endpoint
+from harness.models.journal import Journal
 from harness.models.requests import CutOff, Reply, Request, Watch
 from harness.models.spending import Spending
 from harness.models.tokenizer import load_tokenizer
@@ -24,7 +27,12 @@ class Worker:
         self.device, self.spending, self.progress = device, spending, progress
 
     def run(self, job: Job | Write) -> Output:
-        return cached_output(job.key) or build_once(job.key, partial(self._build, job))
+        try:
+            return cached_output(job.key) or build_once(job.key, partial(self._build, job))
+        except Exception as error:
+            if is_disk_full(error):
+                raise HarnessError(f"the disk that holds {cache_root()} is full; {MAKE_ROOM}") from None
+            raise
 
     @cached_property
     def _local(self) -> "LocalBackend":
@@ -48,11 +56,11 @@ class Worker:
         elif isinstance(job, Fit | Explain):
             output = self._probe(job, folder, watch)
         elif isinstance(job, Elaborate | Write):
-            texts = self._ask(job.model, job.request(), watch)
+            texts = self._ask(job.model, job.request(), watch, folder)
             output = Output(texts=texts, cut_off=sum(isinstance(text, CutOff) for text in texts))
         else:
             prepared = job.prepare()
-            output = Output(answers=prepared.read(self._ask(job.model, prepared.request, watch)))
+            output = Output(answers=prepared.read(self._ask(job.model, prepared.request, watch, folder)))
         if isinstance(job.model, Endpoint):
             output.device, output.versions, output.cost = "api", versions("openai"), self._api.cost
         else:
@@ -63,10 +71,10 @@ class Worker:
         output.seconds = round(max(time.monotonic() - start, sum(c.seconds for c in checkpoints)), 1)
         return output
 
-    def _ask(self, model: AnyModel, request: Request[Reply], watch: Watch) -> Reply:
+    def _ask(self, model: AnyModel, request: Request[Reply], watch: Watch, folder: Path) -> Reply:
         if isinstance(model, Endpoint):
             return self._api.answer(model, request, watch)
-        return self._local.answer(model, request, watch)
+        return self._local.answer(model, request, watch, Journal(folder / UNFINISHED / "journal"))
 
     def _probe(self, job: Fit | Explain, folder: Path, watch: Watch) -> Output:
         from harness.probing.fitting import fit

@@ -30,6 +30,7 @@ def predictions(examples: Sequence[Example], answers: Sequence[Answer], seed: in
             prediction_norm=answer.prediction_norm,
             truncated=answer.truncated,
             tied=answer.tied,
+            values=answer.values,
         )
         for example, answer in zip(examples, answers, strict=True)
     ]
@@ -39,14 +40,15 @@ def chance(dataset: Dataset) -> float:
     """The expected score of a uniform guess. It is the same for every metric that can be primary."""
     if dataset.task.primary_metric == "bits_saved":
         return 0.0
-    if dataset.task.kind == "choice":
-        return float(np.mean([1 / len(example.item.choices) for example in dataset.splits["test"]]))
+    if dataset.task.kind in ("choice", "lm-eval"):
+        counts = [len(example.item.choices) for example in dataset.splits["test"]]
+        return float(np.mean([1 / count if count > 1 else 0 for count in counts]))
     return 1 / (len(dataset.labels) or 2)
 
 
 def baseline_predictions(dataset: Dataset) -> list[Prediction]:
-    """An explanation task has none here: its controls and baselines run with the probe."""
-    if dataset.task.kind == "explanation":
+    """An explanation task has none here: its controls and baselines run with the probe. Nor has an lm-eval task."""
+    if dataset.task.kind in ("explanation", "lm-eval"):
         return []
     test = dataset.splits["test"]
     answers = {"majority": _majority(dataset)}

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from harness.scoring.metrics import FLOORS, METRICS, MetricFunction, Outcomes, Vector
+from harness.scoring.metrics import MetricFunction, Outcomes, Vector, lookup
 
 RESAMPLES = 1000
 ALPHA = 0.05
@@ -102,8 +102,9 @@ def estimates(metrics: Sequence[MetricFunction], seeds: Sequence[Outcomes]) -> l
 
 
 def measure(names: Sequence[str], seeds: Sequence[Outcomes]) -> dict[str, Estimate]:
-    found = estimates([METRICS[name] for name in names], seeds)
-    return {name: replace(each, floor=FLOORS.get(name, 0)) for name, each in zip(names, found, strict=True)}
+    metrics = {name: lookup(name, seeds) for name in names}
+    found = estimates([function for function, _ in metrics.values()], seeds)
+    return {name: replace(each, floor=metrics[name][1]) for name, each in zip(metrics, found, strict=True)}
 
 
 def estimate(metric: MetricFunction, seeds: Sequence[Outcomes]) -> Estimate:

@@ -188,9 +188,11 @@ def _share_right(rows: Sequence[Prediction]) -> dict[str, float]:
 
 
 def _answers(rows: Sequence[Prediction]) -> set[tuple[object, ...]]:
-    return {(row.id, row.seed, row.prediction, row.prediction_norm, _written(row)) for row in rows}
+    return {(row.id, row.seed, row.prediction, row.prediction_norm, _details(row)) for row in rows}
 
 
-def _written(row: Prediction) -> object:
-    """A result holds no explanation's text, but its counts of words change with it."""
+def _details(row: Prediction) -> object:
+    """A result holds no written text, but what was counted in it changes with it."""
+    if row.values:
+        return tuple(round(value, 3) for value in row.values.values())
     return row.readings[row.source].ngrams if row.readings and row.source else None

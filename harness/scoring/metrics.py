@@ -18,6 +18,7 @@ from harness.types import Kind
 Vector = NDArray[np.float64]
 Codes = NDArray[np.intp]
 
+_VALUE = "value of "
 _NGRAM_COUNTS = ("words", "reference words", "matching words", "matching pairs")
 
 
@@ -71,7 +72,9 @@ def outcomes_by_seed(predictions: Sequence[Prediction]) -> list[Outcomes]:
 
 def _numbers(rows: Sequence[Prediction]) -> dict[str, Vector]:
     pairs = [(row.readings[row.source], row.readings[RANDOM]) for row in rows if row.readings and row.source]
-    columns: dict[str, list[Any]] = {}
+    columns: dict[str, list[Any]] = {
+        _VALUE + name: [(row.values or {}).get(name) for row in rows] for name in rows[0].values or ()
+    }
     if pairs and pairs[0][0].bits is not None:
         columns["bits"], columns["tokens"] = [own.bits for own, _ in pairs], [own.tokens for own, _ in pairs]
         columns["random bits"] = [random.bits for _, random in pairs]
@@ -193,7 +196,21 @@ _OF_KIND: dict[Kind, tuple[str, ...]] = {
 }
 
 
+def lookup(name: str, seeds: Sequence[Outcomes]) -> tuple[MetricFunction, float | None]:
+    """A metric's function and floor. One that the predictions bring values for, from lm-eval, is their mean."""
+    if _VALUE + name not in seeds[0].numbers:
+        return METRICS[name], FLOORS.get(name, 0)
+    values = np.concatenate([seed.numbers[_VALUE + name] for seed in seeds])
+    return partial(_mean_value, _VALUE + name), 0 if 0 <= values.min() <= values.max() <= 1 else None
+
+
+def _mean_value(key: str, outcomes: Outcomes, weights: Vector) -> Vector:
+    return outcomes.mean(weights, outcomes.numbers[key])
+
+
 def available_metrics(kind: Kind, outcomes: Outcomes) -> list[str]:
+    if kind == "lm-eval":
+        return [key.removeprefix(_VALUE) for key in outcomes.numbers]
     lacking = ["auc", "pearson_r"] if outcomes.scores is None else []
     lacking += ["accuracy_norm"] if (outcomes.predictions_norm < 0).all() else []
     lacking += ["judge_accuracy"] if (outcomes.predictions < 0).all() else []

@@ -39,7 +39,8 @@ def summarise(record: Record) -> Record:
     headline = [leading, *(name for name in ("accuracy", "bits_saved") if name in names and name != leading)]
     figures = {
         "threshold": threshold,
-        "metrics": _metrics(seeds, names, threshold),
+        "metrics": _metrics(seeds, names, threshold)
+        | {n: m for n, m in result.metrics.items() if n in task.outside_metrics},
         "slices": {
             name: {
                 value: Slice(n=len(part) // len(seeds), metrics=_metrics(outcomes_by_seed(part), headline))

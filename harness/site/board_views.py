@@ -17,7 +17,7 @@ _MAX_NUDGE_PIXELS = 50
 
 
 def row_cell(row: Row) -> Cell:
-    return Cell(row.title, href=row.page, note="local run" if row.is_local else "", strong=row.is_local)
+    return Cell(row.title, href=row.page, note="local run" if row.is_local else row.origin, strong=row.is_local)
 
 
 def setting_cell(row: Row, tasks: list[TaskResults]) -> Cell:

@@ -56,6 +56,11 @@ class Row:
         return f"submission.{slug(self.name)}.html"
 
     @property
+    def origin(self) -> str:
+        marks = {entry.result.run_by for entry in self.entries.values()}
+        return "" if marks == {None} else "run by the project" if marks == {"project"} else "self-reported"
+
+    @property
     def parameters(self) -> int | None:
         return self.latest.model.parameters if self.latest.model else None
 

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import jinja2
-from filelock import FileLock
 
 from harness import __version__
 from harness.errors import InputError
-from harness.files import cache_root, write_atomic
-from harness.hashing import digest
+from harness.files import write_atomic
 from harness.results.format import Result
+from harness.results.store import locked
 from harness.site.board_views import board_table, size_chart
 from harness.site.boards import make_boards
 from harness.site.entries import Row, by_task, load_rows, slug
@@ -36,7 +35,7 @@ def check_target(out: Path, with_texts: bool = False) -> None:
     index, pages = out / "index.html", out / PAGES
     if index.exists() and _GENERATOR not in index.read_bytes():
         raise InputError(f"{index} was not written by harness, and would be replaced; choose another output folder")
-    if pages.exists() and not (pages / "harness.css").exists():
+    if pages.is_dir() and any(pages.iterdir()) and not (pages / "harness.css").exists():
         raise InputError(f"{pages} was not written by harness, and would be replaced; choose another output folder")
 
 
@@ -46,19 +45,19 @@ def render(results: Sequence[Path], out: Path, beside: Path | None = None, texts
     The same results always give the same bytes. If a result can't be read, nothing is changed.
     """
     check_target(out, with_texts=texts is not None)
-    rows = load_rows(results, beside)
-    with tempfile.TemporaryDirectory() as temporary:
+    with locked(out), tempfile.TemporaryDirectory() as temporary:
+        rows = load_rows(results, beside)
         draft = Path(temporary)
         shutil.copytree(_HERE / "assets", draft / PAGES, copy_function=shutil.copyfile)
         for name, content in _files(rows, texts, beside is not None):
             (draft / name).write_bytes(content.encode(errors="replace"))
-        (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
-        with FileLock(cache_root() / "locks" / digest(str(out.resolve()))):
-            shutil.rmtree(out / PAGES, ignore_errors=True)
-            (out / PAGES).mkdir(parents=True)
-            for file in sorted((draft / PAGES).iterdir(), key=lambda file: file.name != "harness.css"):
-                shutil.move(file, out / PAGES)
-            write_atomic(out / "index.html", (draft / "index.html").read_bytes())
+        (out / PAGES).mkdir(parents=True, exist_ok=True)
+        fresh = sorted((draft / PAGES).iterdir(), key=lambda file: file.name != "harness.css")
+        for file in fresh:
+            shutil.move(file, out / PAGES / file.name)
+        for name in {file.name for file in (out / PAGES).iterdir()} - {file.name for file in fresh}:
+            (out / PAGES / name).unlink()
+        write_atomic(out / "index.html", (draft / "index.html").read_bytes())
     return out / "index.html"
 
 
@@ -74,7 +73,7 @@ def _files(rows: Sequence[Row], texts: Texts | None, only_local_items: bool) -> 
     offered: list[Table] = []
     newest = max(entry.result.date for row in rows for entry in row.entries.values())
     environment.globals |= {"version": __version__, "date": newest.date(), "offer": offered.append}
-    environment.filters["metric_name"] = metric_name
+    environment.filters |= {"metric_name": metric_name, "grouped": "{:,}".format}
 
     def page(name: str, template: str, **values: object) -> Iterator[tuple[str, str]]:
         """A page, and the downloads of the tables that it shows."""

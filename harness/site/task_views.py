@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.results.format import COPY, HUMAN
+from harness.results.format import COPY, HUMAN, Result
 from harness.site.board_views import baseline_cell, baseline_scores, row_cell, score_cell, setting_cell
 from harness.site.boards import Board, Column
 from harness.site.charts import Bar, IntervalPlot, linear_axis
@@ -111,7 +111,7 @@ class TaskView:
         for entry in self.complete:
             counts = entry.confusion
             labels = sorted({value for pair in counts for value in pair if value is not None}, key=str)
-            if len(labels) <= MAX_CONFUSION_LABELS and (not entry.result.probe or entry.result.probe.judge):
+            if len(labels) <= MAX_CONFUSION_LABELS and _has_labels(entry.result):
                 answers: list[Label | None] = [*labels, *([None] if entry.result.counts.unanswered else [])]
                 yield Table(
                     entry.row.title,
@@ -136,6 +136,10 @@ class TaskView:
                 for score in self.info.reported
             ],
         )
+
+
+def _has_labels(result: Result) -> bool:
+    return bool(result.probe.judge) if result.probe else result.task.kind != "lm-eval"
 
 
 def label_text(label: Label | None) -> str:

@@ -21,7 +21,7 @@ def load_task(reference: str) -> Task:
 
 def load_submission(reference: str) -> Submission:
     document = _extended("submissions", find("submissions", reference), ())
-    if {"kind", "data"} <= document.keys():
+    if "kind" in document and document.keys() & {"data", "task"}:
         raise InputError(f"{document.place}: this is a task; give it with --task, beside a submission")
     return Submission.parse(_named(document))
 
@@ -49,6 +49,15 @@ def load_any(reference: str) -> Task | Submission | CoThought:
     return load_task(reference) if is_task else load_submission(reference)
 
 
+def is_submission(file: Path) -> bool:
+    """Whether it is meant as one. A file that can't be read counts, so that its fault is shown."""
+    try:
+        keys = read_document(file).keys()
+    except InputError:
+        return True
+    return bool(keys & {"model", "method", "extends"}) and not _is_cothought(file)
+
+
 def _is_cothought(file: Path) -> bool:
     try:
         document = _extended("cothought", file, ())
@@ -68,18 +77,6 @@ def load_tasks(submission: Submission, references: Sequence[str] = ()) -> list[T
     if not references:
         _check_together(submission, list(tasks.values()))
     return list(tasks.values())
-
-
-def load_runs(submissions: Sequence[str], tasks: Sequence[str]) -> list[tuple[Submission, list[Task]]]:
-    """Each submission with the tasks to run it on."""
-    runs: dict[str, tuple[Submission, list[Task]]] = {}
-    for submission in map(load_submission, submissions):
-        if not (tasks or submission.tasks):
-            raise submission.fault([], "it names no tasks; add `tasks: [...]`, or run with --task")
-        if submission.name.casefold() in runs:
-            raise submission.fault(["name"], f'two submissions are named "{submission.name}"; give one another `name`')
-        runs[submission.name.casefold()] = submission, load_tasks(submission, tasks)
-    return list(runs.values())
 
 
 def _check_together(submission: Submission, tasks: Sequence[Task]) -> None:

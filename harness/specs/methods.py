@@ -108,6 +108,10 @@ class Prompted(Worded):
 
     def check_kind(self, kind: Kind) -> None:
         super().check_kind(kind)
+        if kind == "lm-eval":
+            if self.shots:
+                raise KeyFault(["shots"], "an lm-eval task writes its own prompts; set `shots` in the task's file")
+            return
         roles = {*TEXT_ROLES[kind], *([] if kind == "verification" else ["options"])}
         used = template(self.template_for(kind)).variables
         for name in sorted(used - roles):
@@ -129,7 +133,7 @@ LABEL_QUESTION = (
 
 
 class Likelihood(Prompted):
-    KINDS = ("verification", "classification", "choice")
+    KINDS = ("verification", "classification", "choice", "lm-eval")
     TEMPLATES: ClassVar[dict[Kind, str]] = {
         "verification": YES_NO_QUESTION + "\nAnswer:",
         "classification": LABEL_QUESTION,

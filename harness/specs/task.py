@@ -1,11 +1,14 @@
 """A task file: where the items come from, how they are split, and the metrics."""
 
-from typing import Annotated, Literal, Self
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+import yaml
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from harness.errors import quote, suggest
-from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Spec, Text, distinct, shorthand
+from harness.specs.base import FileSpec, KeyFault, LocalPath, Name, OneOrMore, Spec, Text, beside, distinct, shorthand
 from harness.specs.probes import Judge, ProbeSettings
 from harness.specs.sources import TableSource, WebAddress
 from harness.specs.templates import TemplateText
@@ -18,20 +21,33 @@ TEXT_ROLES: dict[Kind, tuple[str, ...]] = {
     "classification": ("text", "text_pair"),
     "choice": ("context",),
     "explanation": ("text", "text_pair"),
+    "lm-eval": (),
 }
 _REQUIRED_ROLES: dict[Kind, tuple[str, ...]] = {
     "verification": ("hypothesis", "label"),
     "classification": ("text", "label"),
     "choice": ("context", "choices", "label"),
     "explanation": ("text", "label", "explanations"),
+    "lm-eval": (),
 }
 PRIMARY_METRICS: dict[Kind, tuple[str, ...]] = {
     "verification": ("auc", "accuracy", "balanced_accuracy"),
     "classification": ("accuracy", "balanced_accuracy"),
     "choice": ("accuracy", "accuracy_norm"),
     "explanation": ("judge_accuracy", "bits_saved"),
+    "lm-eval": ("acc",),
 }
 """The metrics that can rank a task of each kind; the first is the default. Each has a known chance level."""
+_ANSWERED = ("verification", "classification", "choice")
+_KINDS_OF_KEY = {
+    **dict.fromkeys(["data", "expand", "filter", "label_map", "slices"], (*_ANSWERED, "explanation")),
+    **dict.fromkeys(["probe", "judge", "hide_answers"], ("explanation",)),
+    **dict.fromkeys(["task", "include_path", "shots"], ("lm-eval",)),
+    "extra_metrics": _ANSWERED,
+    "labels": ("verification", "classification", "explanation"),
+    "positive": ("verification",),
+    "label_is": ("choice",),
+}
 
 
 class Cut(Spec):
@@ -66,11 +82,46 @@ class Reported(Spec):
     metric: str | None = None
 
 
+def _script_or_name(value: Any) -> Any:
+    return str(beside(value)) if isinstance(value, str) and value and beside(value).exists() else value
+
+
+class OutsideMetric(Spec):
+    """A metric of the evaluate library: a name on the hub, or a local script."""
+
+    evaluate: Annotated[Text, BeforeValidator(_script_or_name)]
+    name: Text | None = None
+    config: Text | None = None
+    revision: Text | None = None
+    key: Text | None = None
+    options: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.key or Path(self.evaluate).stem
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The options, with numbers and truth values read as YAML reads them."""
+        return {
+            name: yaml.safe_load(value) if re.fullmatch(r"[\w.+-]+", value) else value
+            for name, value in self.options.items()
+        }
+
+
+ExtraMetric = Annotated[
+    Annotated[Literal["group_accuracy"], Tag("own")] | Annotated[OutsideMetric, Tag("outside")],
+    Discriminator(lambda value: "own" if isinstance(value, str) else "outside"),
+]
+
+
 class Task(FileSpec):
     name: Name
     kind: Kind
-    data: dict[Pool, OneOrMore[Annotated[TableSource, BeforeValidator(shorthand("path"))]]]
-    fields: dict[str, OneOrMore[TemplateText]]
+    data: dict[Pool, OneOrMore[Annotated[TableSource, BeforeValidator(shorthand("path"))]]] = Field(
+        default_factory=dict
+    )
+    fields: dict[str, OneOrMore[TemplateText]] = Field(default_factory=dict)
     title: str = ""
     description: str = ""
     board: Name | None = None
@@ -88,11 +139,23 @@ class Task(FileSpec):
     slices: dict[str, TemplateText] = Field(default_factory=dict)
     splits: Splits = Splits()
     primary: str | None = None
-    extra_metrics: tuple[Literal["group_accuracy"], ...] = ()
+    extra_metrics: OneOrMore[ExtraMetric] = ()
 
     probe: ProbeSettings = ProbeSettings()
     judge: Judge | None = None
     hide_answers: bool = False
+
+    task: Text | None = None
+    include_path: LocalPath | None = None
+    shots: Annotated[int, Field(ge=0, le=1000)] | None = None
+
+    @property
+    def pools(self) -> list[Pool]:
+        return ["test"] if self.kind == "lm-eval" else list(self.data)
+
+    @property
+    def outside_metrics(self) -> list[OutsideMetric]:
+        return [metric for metric in self.extra_metrics if isinstance(metric, OutsideMetric)]
 
     @property
     def primary_metric(self) -> str:
@@ -100,6 +163,8 @@ class Task(FileSpec):
 
     @property
     def _ranking_metrics(self) -> list[str]:
+        if self.kind == "lm-eval" and self.primary:  # it is checked against lm-eval's task, when that loads
+            return [self.primary]
         return [name for name in PRIMARY_METRICS[self.kind] if self.judge or name != "judge_accuracy"]
 
     def fields_of(self, source: TableSource) -> dict[str, tuple[str, ...]]:
@@ -113,7 +178,7 @@ class Task(FileSpec):
         return {
             name: (cut.pool or name, cut) if cut else (name, Cut())
             for name, cut in cuts.items()
-            if cut or name in self.data
+            if cut or name in self.pools
         }
 
     @property
@@ -121,9 +186,21 @@ class Task(FileSpec):
         return [source for sources in self.data.values() for source in sources]
 
     @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        for key in sorted(self.model_fields_set & _KINDS_OF_KEY.keys()):
+            if self.kind not in _KINDS_OF_KEY[key]:
+                raise KeyFault([key], f"a task of the kind {self.kind} has no use for this; remove the key")
+        for key in ["task"] if self.kind == "lm-eval" else ["data", "fields"]:
+            if key not in self.model_fields_set:
+                raise ValueError(f'the key "{key}" is missing; add it')
+        if self.include_path and not self.include_path.is_dir():
+            raise KeyFault(["include_path"], f"there is no folder {self.include_path}; check the path")
+        return self
+
+    @model_validator(mode="after")
     def _roles_fit_the_kind(self) -> Self:
         required = _REQUIRED_ROLES[self.kind]
-        known = dict.fromkeys([*required, *TEXT_ROLES[self.kind], "id", "group"])
+        known = dict.fromkeys([*required, *TEXT_ROLES[self.kind], *["id"] * (self.kind != "lm-eval"), "group"])
         blocks: list[tuple[list[str | int], dict[str, tuple[str, ...]]]] = [(["fields"], self.fields)]
         for pool, sources in self.data.items():
             blocks += [(["data", pool, number, "fields"], source.fields) for number, source in enumerate(sources)]
@@ -144,12 +221,6 @@ class Task(FileSpec):
     def _labels_fit_the_kind(self) -> Self:
         if self.kind == "classification" and len(self.labels) < 2:
             raise KeyFault(["labels"], "a classification task lists its labels; add `labels: [first, second]`")
-        if self.positive and self.kind != "verification":
-            raise KeyFault(["positive"], "only a verification task has positive labels; remove the key")
-        if self.labels and self.kind == "choice":
-            raise KeyFault(["labels"], "a choice task's label is an index or a choice's text; remove the key")
-        if self.label_is and self.kind != "choice":
-            raise KeyFault(["label_is"], "only a choice task needs this; remove the key")
         if self.primary_metric not in self._ranking_metrics:
             fix = suggest(self.primary_metric, self._ranking_metrics)
             raise KeyFault(["primary"], f"{quote(self.primary)} can't rank this {self.kind} task; {fix}")
@@ -158,16 +229,12 @@ class Task(FileSpec):
     @model_validator(mode="after")
     def _probe_fits(self) -> Self:
         if self.kind != "explanation":
-            for key in sorted(self.model_fields_set & {"probe", "judge", "hide_answers"}):
-                raise KeyFault([key], "only an explanation task has this; remove the key")
             return self
         for split in ("train", "dev"):
             if split not in self.cuts:
                 raise KeyFault(["data"], f"a probe needs a {split} split; add one, or cut it under `splits`")
         if self.board and self.primary_metric == "bits_saved":
             raise KeyFault(["board"], "bits have no perfect score to share a board's scale; remove the key")
-        if self.extra_metrics:
-            raise KeyFault(["extra_metrics"], "an explanation task has none; remove the key")
         return self
 
     @model_validator(mode="after")
@@ -176,9 +243,9 @@ class Task(FileSpec):
         if "test" not in cuts:
             raise KeyFault(["data"], "there is no test split; add `test`, or cut one under `splits`")
         for name, (pool, cut) in cuts.items():
-            if pool not in self.data:
+            if pool not in self.pools:
                 raise KeyFault(
-                    ["splits", name, "from"], f'`data` has no "{pool}"; set `from` to {" or ".join(self.data)}'
+                    ["splits", name, "from"], f'`data` has no "{pool}"; set `from` to {" or ".join(self.pools)}'
                 )
             if cut.within and cut.within not in self.slices:
                 raise KeyFault(["splits", name, "within"], f"this must be a slice; {suggest(cut.within, self.slices)}")
@@ -186,7 +253,7 @@ class Task(FileSpec):
                 raise KeyFault(["splits", name, "disjoint"], "test keeps its items; set this on train or dev")
             if (cut.balance or cut.within) and not cut.size:
                 raise KeyFault(["splits", name], "`balance` and `within` draw a sample; add its `size`")
-        for pool in self.data:
+        for pool in self.pools:
             takers = [cut for source, cut in cuts.values() if source == pool]
             if not takers:
                 raise KeyFault(["data", pool], f"no split is cut from it; add `from: {pool}` under `splits`")

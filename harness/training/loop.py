@@ -11,7 +11,6 @@ import torch
 from transformers import get_linear_schedule_with_warmup
 
 from harness.errors import HarnessError
-from harness.files import UNFINISHED
 from harness.models.requests import Watch
 from harness.models.source import LocalModel, folder_hash
 from harness.models.tokenizer import load_tokenizer
@@ -95,7 +94,6 @@ class _Loop:
                         break
                     self._save_state(log)
                     total_loss, targets, clock = 0.0, 0, time.monotonic()
-        shutil.rmtree(self.folder / UNFINISHED, ignore_errors=True)
         self._tidy(log)
         return log
 
@@ -152,6 +150,7 @@ class _Loop:
         if not self.stage.KEEPS_EVERY_CHECKPOINT:
             log.best = max(log.checkpoints, key=lambda each: (each.held_out_f1 or 0, -each.held_out_loss)).name
         if checkpoint in log.kept:
+            shutil.rmtree(self.folder / checkpoint.name, ignore_errors=True)  # what a killed run left of it
             self.trainee.save(self.folder / checkpoint.name)
             checkpoint.weights = folder_hash(self.folder / checkpoint.name)
         checkpoint.seconds = round(time.monotonic() - since, 1)

@@ -56,7 +56,7 @@ class Trainee:
         """The model under transformers' own head, and the weights that its folder lacks."""
         named = {"id2label": self.labels, "label2id": {name: number for number, name in self.labels.items()}}
         config = named | {"problem_type": "single_label_classification"} if self.labels else {}
-        model, missing = load_base(self.folder, loader_for(self.tokenizer.shape.family, self.head), "float32", **config)
+        model, missing = load_base(self.source, loader_for(self.tokenizer.shape.family, self.head), "float32", **config)
         if self.labels:  # a head that the model brought along is for other labels
             body = set(model.base_model.modules())
             output = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear) and layer not in body][
@@ -78,7 +78,7 @@ class Trainee:
     def _adapted(self, kind: str | None) -> Any:
         """A language model's head stays as it is, since only the adapter is saved."""
         is_flexible = bool(self.labels) and adapting.has_flexible_heads(self.folder)
-        model, missing = load_base(self.folder, None, "float32") if is_flexible else self._load()
+        model, missing = load_base(self.source, None, "float32") if is_flexible else self._load()
         head = _head_weights(model) if self.labels else set()
         refuse_missing(self.folder, (name for name in missing - head if not (is_flexible and "pooler." in name)))
         if self.source.adapter:

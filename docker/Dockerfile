@@ -1,0 +1,43 @@
+# One recipe for both images. Build it from the repository's root:
+#   CPU:  docker build -f docker/Dockerfile -t harness:cpu .
+#   CUDA: the same with --build-arg TORCH_INDEX=https://pypi.org/simple
+# torch's CUDA wheels bring their own runtime, so both start from a slim base.
+ARG BASE_IMAGE=docker.io/library/python:3.11-slim-bookworm
+
+FROM ${BASE_IMAGE} AS dependencies
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+ARG PIP_FIND_LINKS
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_PROGRESS_BAR=off PIP_QUIET=1
+COPY constraints.txt pyproject.toml /source/
+# Behind a proxy that signs its own certificates, pass its bundle as the secret `ca`.
+RUN --mount=type=secret,id=ca \
+    if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi \
+    && cd /source && python3 -m venv /opt/venv && . /opt/venv/bin/activate \
+    && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > needs.txt \
+    && pip download --no-deps --index-url "$TORCH_INDEX" -c constraints.txt -d wheels torch \
+    && pip install -c constraints.txt wheels/torch-*.whl -r needs.txt \
+    && rm -r wheels
+
+FROM ${BASE_IMAGE} AS package
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_QUIET=1
+RUN python3 -m venv /opt/venv
+COPY . /source
+RUN --mount=type=secret,id=ca \
+    if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi \
+    && /opt/venv/bin/pip install --no-deps --root /built /source
+
+FROM ${BASE_IMAGE}
+COPY --from=dependencies /opt/venv /opt/venv
+COPY --from=package /built/opt/venv /opt/venv
+ARG VERSION=unknown
+ARG REVISION=unknown
+LABEL org.opencontainers.image.title=harness \
+      org.opencontainers.image.version=${VERSION} \
+      org.opencontainers.image.revision=${REVISION} \
+      org.opencontainers.image.licenses=Apache-2.0
+# Any uid can run it: none needs a passwd entry, and its home is the temporary folder.
+ENV PATH=/opt/venv/bin:$PATH HOME=/tmp USER=harness NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 1000:1000
+WORKDIR /project
+ENTRYPOINT ["harness"]
+CMD ["--help"]

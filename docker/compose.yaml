@@ -1,0 +1,29 @@
+# From the folder with your files:
+#   HARNESS_USER=$(id -u):$(id -g) docker compose -f PATH/docker/compose.yaml run --rm harness run --submission quickstart --device cuda
+# This container has the network, to fetch data and weights. For a stranger's submission, use `harness run --container`.
+services:
+  harness:
+    image: harness:cuda
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+      args:
+        TORCH_INDEX: https://pypi.org/simple
+    user: ${HARNESS_USER:-1000:1000}
+    init: true
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    shm_size: 2g
+    volumes:
+      - ${PWD}:/project
+    environment:
+      HARNESS_CACHE: /project/.cache/harness
+      HF_HOME: /project/.cache/huggingface
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: all
+              capabilities: [gpu]

@@ -1,0 +1,42 @@
+"""`harness cache`, and the hidden `harness worker`."""
+
+from functools import partial
+
+import click
+from rich.filesize import decimal as size
+
+from harness.cli.output import progress, say, show_table
+
+_KINDS = ("checkpoints", "states", "probes", "predictions", "texts", "downloads", "replies")
+
+
+@click.command()
+@click.option("--prune", is_flag=True, help="Remove what has not been used lately.")
+@click.option("--older-than", "days", type=click.FloatRange(min=0), default=30, show_default=True, metavar="DAYS")
+@click.option(
+    "--kind", "kinds", type=click.Choice(_KINDS), multiple=True, help="Prune these.  [default: all but the last two]"
+)
+def cache(prune: bool, days: float, kinds: tuple[str, ...]) -> None:
+    """Show the cache's size by kind, or prune it. Results, and what a live run uses, are never touched."""
+    from harness.files import cache_root
+    from harness.runs import housekeeping
+
+    if prune:
+        removed = list(housekeeping.prune(kinds or set(_KINDS) - set(housekeeping.PRECIOUS), days))
+        say(f"Removed {len(removed):,} entries, {size(sum(entry.size for entry in removed))}.")
+        if housekeeping.live_since():
+            say("A run is still going, so all that was used since it began is kept.")
+    entries = list(housekeeping.entries())
+    sizes = {kind: [entry.size for entry in entries if entry.kind == kind] for kind in housekeeping.KINDS}
+    rows = [[kind, f"{len(each):,}", size(sum(each))] for kind, each in sizes.items()]
+    show_table(["Kind", "Entries", "Size"], rows, numeric=["Entries", "Size"])
+    say(f"{size(sum(entry.size for entry in entries))} in {cache_root()}. Models are in Hugging Face's own cache.")
+
+
+@click.command(hidden=True)
+@click.option("--device", required=True)
+def worker(device: str) -> None:
+    """Carry out the jobs that `harness run` sends to standard input."""
+    from harness.runs.launchers.processes import serve
+
+    serve(device, partial(progress, bar=False))

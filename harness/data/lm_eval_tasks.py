@@ -1,0 +1,184 @@
+"""An lm-eval task as items, and its own grading of a model's replies."""
+
+import contextlib
+import io
+import json
+import logging
+import math
+import numbers
+import os
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness.errors import HarnessError, first_line, suggest
+from harness.files import cache_root, write_atomic
+from harness.hashing import digest
+from harness.specs.task import Task
+from harness.types import Answer, Example, Item
+
+_SHOTS_SEED = 1234
+"""lm-eval's own default."""
+
+
+def _mark(task: Task) -> Path:
+    return cache_root() / "datasets" / "lm-eval" / digest(task.task)
+
+
+def is_at_hand(task: Task) -> bool:
+    """lm-eval keeps its data to itself, so all that is known is whether the task has loaded here before."""
+    return bool(task.include_path) or _mark(task).exists()
+
+
+@cache
+def _manager(folder: Path | None, with_defaults: bool, changed: object) -> Any:
+    from lm_eval.tasks import TaskManager
+
+    return TaskManager(include_path=folder, include_defaults=with_defaults)
+
+
+def _find(task: Task) -> Any:
+    """Indexing lm-eval's own tasks takes many seconds, so a folder's tasks are first tried alone."""
+    folder = task.include_path
+    changed = folder and tuple((file, file.stat().st_mtime_ns) for file in sorted(folder.rglob("*.yaml")))
+    for with_defaults in (False, True) if folder else (True,):
+        manager = _manager(folder, with_defaults, changed)
+        entry = manager.task_index.get(task.task)
+        if entry and (with_defaults or task.task in manager.all_subtasks):
+            return manager
+    raise task.fault(["task"], f'lm-eval has no task "{task.task}"; {suggest(str(task.task), manager.all_tasks)}')
+
+
+@contextlib.contextmanager
+def _quietly(task: Task) -> Iterator[None]:
+    """lm-eval draws bars that can't be turned off, and fails in as many ways as it has tasks."""
+    os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+    logging.getLogger("lm_eval").setLevel(logging.ERROR)
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            yield
+    except HarnessError:
+        raise
+    except ConnectionError as error:
+        raise HarnessError(f"could not download the data of lm-eval's {task.task}: {first_line(error)}") from None
+    except Exception as error:
+        raise task.fault(["task"], f"lm-eval failed on it: {type(error).__name__}: {first_line(error)}") from None
+
+
+class LmEvalTask:
+    def __init__(self, task: Task, allow_code: bool) -> None:
+        self.task = task
+        if task.include_path and not allow_code:
+            raise task.fault(
+                ["include_path"], "lm-eval's task files can run code; if you trust these, use --allow-code"
+            )
+        self._instances: defaultdict[str, list[Any]] = defaultdict(list)
+        with _quietly(task):
+            self._parts = _find(task).load([task.task])["tasks"]
+            for name, part in self._parts.items():
+                self._check(name, part, allow_code)
+                if task.shots is not None and part.get_config("num_fewshot") != 0:
+                    part.set_config(key="num_fewshot", value=task.shots)
+                random.seed(0)  # as lm-eval does, for tasks that shuffle their options
+                part.set_fewshot_seed(seed=_SHOTS_SEED)
+                part.build_all_requests()
+                for instance in part.instances:
+                    self._instances[f"{name}-{instance.doc_id}"].append(instance)
+            self.examples = [self._example(name, instances) for name, instances in self._instances.items()]
+        if not task.include_path:
+            write_atomic(_mark(task), "")
+
+    def _check(self, name: str, part: Any, allow_code: bool) -> None:
+        if getattr(part, "UNSAFE_CODE", False) and not allow_code:
+            raise self.task.fault(["task"], f"{name} runs code that the model writes; to let it, use --allow-code")
+        if getattr(part, "MULTIMODAL", False):
+            raise self.task.fault(["task"], f"{name} needs images or sound, and harness reads text only")
+        filters = [ensemble.name for ensemble in part._filters]
+        usable = [
+            metric if filters == ["none"] else f"{metric},{each}"
+            for metric in _means(part)
+            for each in filters
+            if part.higher_is_better().get(metric)
+        ]
+        if not usable:
+            raise self.task.fault(
+                ["task"], f"{name} has no metric that is a mean over items, with higher better; use `harness lm-eval`"
+            )
+        if self.task.primary_metric not in usable:
+            raise self.task.fault(
+                ["primary"],
+                f'{name} can\'t be ranked by "{self.task.primary_metric}"; under `primary`, '
+                + suggest(self.task.primary_metric, usable),
+            )
+
+    def _example(self, name: str, instances: list[Any]) -> Example:
+        first = instances[0]
+        part = self._parts[first.task_name]
+        requests = [[each.request_type, *each.args] for each in instances for _ in range(each.repeats)]
+        texts = {"requests": json.dumps(requests), "target": str(part.doc_to_target(first.doc))}
+        choices = part.doc_to_choice(first.doc) if part.OUTPUT_TYPE == "multiple_choice" else ()
+        if part.OUTPUT_TYPE == "multiple_choice" and part.multiple_input:
+            texts["target"] += f" ({part.doc_to_text(first.doc)})"
+        group = name
+        if field := self.task.fields.get("group"):
+            if field[0] not in first.doc:
+                raise self.task.fault(["fields", "group"], f"there is no such column; {suggest(field[0], first.doc)}")
+            group = digest(str(first.doc[field[0]]))[:12]
+        slices = {"task": first.task_name} if len(self._parts) > 1 else {}
+        return Example(Item(name, group, texts, tuple(map(str, choices))), True, slices)
+
+    def grade(self, items: Sequence[Item], answers: Sequence[Answer]) -> list[Answer]:
+        """Each answer with the value of each metric. An item is right where the primary one is at least 1."""
+        primary = self.task.primary_metric
+        if any(answer.reply is None for answer in answers):  # the planner's stand-ins
+            return [Answer(False, values={primary: 0.0})] * len(answers)
+        answered = [self._answered(item, answer) for item, answer in zip(items, answers, strict=True)]
+        by_part: defaultdict[str, list[Any]] = defaultdict(list)
+        for instances in answered:
+            by_part[instances[0].task_name] += instances
+        with _quietly(self.task):
+            for name, instances in by_part.items():
+                for ensemble in self._parts[name]._filters:
+                    ensemble.apply(instances)
+            values = list(map(self._values, answered))
+        shared = set.intersection(*map(set, values))
+        if primary not in shared:
+            raise self.task.fault(["primary"], f"lm-eval gave no number for {primary} on some items; choose another")
+        return [
+            replace(answer, prediction=own[primary] >= 1, values={name: own[name] for name in own if name in shared})
+            for answer, own in zip(answers, values, strict=True)
+        ]
+
+    def _answered(self, item: Item, answer: Answer) -> list[Any]:
+        replies = (tuple(reply) if isinstance(reply, list) else reply for reply in json.loads(answer.reply or ""))
+        instances = list(map(copy, self._instances[item.id]))
+        for instance in instances:
+            instance.resps, instance.filtered_resps = [next(replies) for _ in range(instance.repeats)], {}
+        return instances
+
+    def _values(self, instances: list[Any]) -> dict[str, float]:
+        part, filters = self._parts[instances[0].task_name], list(instances[0].filtered_resps)
+        means = _means(part)
+        return {
+            metric if filters == ["none"] else f"{metric},{name}": float(value)
+            for name in filters
+            for metric, value in part.process_results(
+                instances[0].doc, [i.filtered_resps[name] for i in instances]
+            ).items()
+            if metric in means and _is_number(value)
+        }
+
+
+def _is_number(value: Any) -> bool:
+    value = value.item() if getattr(value, "size", 0) == 1 else value
+    return isinstance(value, numbers.Real) and math.isfinite(value)
+
+
+def _means(part: Any) -> list[str]:
+    """Only a mean over items can be resampled from one number an item."""
+    return [name for name, combine in part.aggregation().items() if getattr(combine, "__name__", "") == "mean"]

@@ -1,0 +1,104 @@
+"""Jobs as Ray tasks. Ray schedules them, and retries one whose worker died; the job then continues from the cache."""
+
+import logging
+import os
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+from harness.errors import HarnessError, InputError, first_line
+from harness.files import cache_root
+from harness.hashing import source_hash
+from harness.models.endpoint import Endpoint
+from harness.models.spending import Spending
+from harness.runs.cache import Output, cached_output
+from harness.runs.driver import Ending, OneAtATime
+from harness.runs.jobs import Job
+from harness.runs.worker import Worker
+from harness.types import no_progress
+
+RETRIES = 3
+
+
+@cache
+def _worker(device: str) -> Worker:
+    return Worker(device, Spending(None), no_progress)
+
+
+def _run(job: Job, device: str, source: str) -> HarnessError | None:
+    if source != source_hash():
+        return InputError("a machine of the cluster has another version of harness; install the same on all")
+    try:
+        _worker(device).run(job)
+    except HarnessError as error:
+        return error
+    return None
+
+
+class Cluster:
+    def __init__(self, address: str, device: str, here: Worker, remark: Callable[[str], None]) -> None:
+        if device not in ("auto", "cpu", "cuda"):
+            raise InputError("Ray chooses the GPUs; with --ray, --device is auto, cpu or cuda")
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        if address == "local":
+            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # it then listens on loopback
+        try:
+            import ray
+        except ImportError:
+            raise InputError("--ray needs Ray; install harness with its extra, as in `pip install '.[ray]'`") from None
+        shared = {"HARNESS_CACHE": str(cache_root())}
+        if folder := os.environ.get("HARNESS_DATA"):
+            shared["HARNESS_DATA"] = str(Path(folder).expanduser().absolute())
+        local = {"include_dashboard": False} if address == "local" else {}
+        try:
+            ray.init(address, runtime_env={"env_vars": shared}, logging_level=logging.ERROR, **local)
+        except (ConnectionError, ValueError) as error:
+            raise HarnessError(f"could not reach Ray at {address}: {first_line(error)}") from None
+        has_gpus = bool(ray.cluster_resources().get("GPU"))
+        if device == "cuda" and not has_gpus:
+            ray.shutdown()
+            raise InputError("the Ray cluster has no GPU; add one, or use --device cpu")
+        self._device = "cuda" if has_gpus and device != "cpu" else "cpu"
+        self._task = ray.remote(num_gpus=int(self._device == "cuda"), max_retries=RETRIES, max_calls=0)(_run)
+        self._ray, self._here, self._remark = ray, here, remark
+        self._running: dict[Any, Job] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._ray.shutdown()
+
+    def advance(self, wanted: Mapping[str, Job]) -> Ending:
+        taken, apis = {job.key for job in self._running.values()}, {}
+        for key, job in wanted.items():
+            if key in taken:
+                continue
+            if output := cached_output(key):
+                return key, output
+            if isinstance(job.model, Endpoint):
+                apis[key] = job
+            else:
+                self._running[self._task.remote(job, self._device, source_hash())] = job
+        if apis:
+            return OneAtATime(self._here.run).advance(apis)
+        (reference,), _ = self._ray.wait(list(self._running))
+        job = self._running.pop(reference)
+        outcome = self._outcome(reference, job)
+        if isinstance(outcome, Output):
+            self._remark(f"{job.title}: done on Ray in {outcome.seconds:.0f} s")
+        return job.key, outcome
+
+    def _outcome(self, reference: Any, job: Job) -> Output | HarnessError:
+        lost = self._ray.exceptions.WorkerCrashedError, self._ray.exceptions.NodeDiedError
+        try:
+            error = self._ray.get(reference)
+        except self._ray.exceptions.OutOfMemoryError:
+            return HarnessError(f"{job.title}: Ray ended it for lack of memory; give the machine more, or fewer jobs")
+        except lost:
+            return HarnessError(f"{job.title}: its worker died {RETRIES + 1} times; run again to continue")
+        unshared = HarnessError(
+            f"{job.title}: its output is not in {cache_root()}; all machines must share that folder"
+        )
+        return error or cached_output(job.key) or unshared

@@ -1,0 +1,88 @@
+"""Metrics of the `evaluate` library. Each is code, so it is loaded only when the person running allows that."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from harness.errors import first_line, suggest
+from harness.results.format import Metric, Prediction
+from harness.scoring.bootstrap import Estimate
+from harness.scoring.metrics import METRICS, outcomes_by_seed
+from harness.scoring.summary import as_metric, grouped
+from harness.specs.task import OutsideMetric, Task
+
+RESAMPLES = 200
+"""Fewer than for harness's own metrics, since each is a call of the metric."""
+
+
+class OutsideMetrics:
+    def __init__(self, task: Task, allow_code: bool) -> None:
+        self.task = task
+        self._loaded = [(spec, self._load(spec, allow_code)) for spec in task.outside_metrics]
+
+    def _load(self, spec: OutsideMetric, allow_code: bool) -> Any:
+        if spec.label in METRICS:
+            raise self._fault(spec, f'harness has its own "{spec.label}"; give this one another `name`')
+        if not allow_code:
+            raise self._fault(spec, "an evaluate metric is code; if you trust it, use --allow-code")
+        import evaluate
+
+        try:
+            return evaluate.load(spec.evaluate, spec.config, revision=spec.revision, keep_in_memory=True)
+        except Exception as error:  # a stranger's script fails in many ways, and each is bad input
+            raise self._fault(spec, f"evaluate can't load it: {first_line(error)}") from None
+
+    def _fault(self, spec: OutsideMetric, message: str) -> Exception:
+        return self.task.fault(["extra_metrics", self.task.extra_metrics.index(spec)], message)
+
+    def score(self, rows: Sequence[Prediction]) -> dict[str, Metric]:
+        """With an interval from resampling the groups. Labels are numbered in the task's order; no answer is -1."""
+        if not self._loaded:
+            return {}
+        seeds = [
+            sorted(part, key=lambda row: row.id) for _, part in sorted(grouped(rows, lambda row: row.seed).items())
+        ]
+        groups = outcomes_by_seed(seeds[0])[0]
+        members = np.split(np.argsort(groups.groups, kind="stable"), np.cumsum(np.bincount(groups.groups))[:-1])
+        rng = np.random.default_rng(groups.group_count)
+        draws = rng.integers(groups.group_count, size=(RESAMPLES, groups.group_count))
+        found = {}
+        for spec, metric in self._loaded:
+            by_seed = np.array([self._compute(spec, metric, part) for part in seeds])
+            resampled = np.array(
+                [
+                    np.mean(
+                        [self._compute(spec, metric, [part[i] for g in draw for i in members[g]]) for part in seeds]
+                    )
+                    for draw in draws
+                ]
+            )
+            degrees = max(groups.group_count - 1, 1)
+            estimate = Estimate(by_seed, resampled, groups.group_count, len(seeds[0]), degrees, floor=None)
+            found[spec.label] = as_metric(spec.label, estimate)
+        return found
+
+    def _compute(self, spec: OutsideMetric, metric: Any, rows: Sequence[Prediction]) -> float:
+        numbers = {name: number for number, name in enumerate(self.task.labels)}
+
+        def coded(label: bool | int | str | None) -> int:
+            return -1 if label is None else numbers[label] if isinstance(label, str) else int(label)
+
+        inputs: dict[str, Any] = {"references": [coded(row.label) for row in rows]}
+        features = metric.features[0] if isinstance(metric.features, list) else metric.features
+        if "prediction_scores" in features:
+            if rows[0].score is None:
+                return math.nan
+            inputs["prediction_scores"] = [row.score for row in rows]
+        else:
+            inputs["predictions"] = [coded(row.prediction) for row in rows]
+        try:
+            values = metric.compute(**inputs, **spec.arguments)
+            key = spec.key or (next(iter(values)) if len(values) == 1 else spec.label)
+            if key in values:
+                return float(values[key])
+        except Exception as error:  # as above
+            raise self._fault(spec, f"the metric failed: {first_line(error)}") from None
+        raise self._fault(spec, f'it gives no "{key}"; under `key`, {suggest(key, values)}')
