@@ -1,76 +1,124 @@
-"""harness against lm-eval on a sample of deduction-choice: the time to score it, and whether the scores agree.
+"""The engine against lm-eval, against one text at a time, and against a plain matrix product."""
 
-Both get the same texts, float32 and all cores. Loading the model is left out for both, and tokenising is counted.
-"""
-
-import argparse
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
 
 import numpy as np
+import torch
+import transformers
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
 
-from harness import methods
-from harness.data.dataset import load_dataset
-from harness.data.splits import shuffled_groups
+from benchmarks.workloads import Pairs, Workloads
+from harness import HarnessLM, methods
+from harness.models import tokenizer as tokenizing
 from harness.models.engine import unwatched
 from harness.models.local import LocalBackend
-from harness.models.source import resolve
-from harness.models.tokenizer import load_tokenizer
-from harness.specs.loading import load_task
-from harness.specs.methods import Likelihood
-from harness.specs.models import Weights
-from harness.types import Exam, Item
-
-Timed = tuple[float, list[float]]
+from harness.models.requests import Score
+from harness.models.source import LocalModel
+from harness.models.trie import distinct_prefixes
+from harness.specs.methods import Similarity
 
 
-def sample(puzzles: int) -> list[Item]:
-    """All questions of a seeded draw of puzzles."""
-    groups = shuffled_groups(load_dataset(load_task("deduction-choice")).splits["test"], "benchmark")
-    return [example.item for group in groups[:puzzles] for example in group]
+@dataclass(frozen=True)
+class Line:
+    work: str
+    against: str
+    ours: float
+    theirs: float
+    """Both in seconds."""
+    check: str
 
 
-def with_harness(name: str, items: Sequence[Item]) -> Timed:
-    model, backend = resolve(Weights(backend="transformers", name=name)), LocalBackend("cpu")
-    backend.engine(model, "language")
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    tokenizing._remembered.cache_clear()
     start = time.perf_counter()
-    job = methods.prepare(Likelihood(name="likelihood"), Exam("sample", "choice", items), load_tokenizer(model), 0)
-    (answers,) = job.read(backend.answer(model, job.request, unwatched))
-    return time.perf_counter() - start, [score for answer in answers for score in answer.scores or ()]
+    outcome = work()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start, outcome
 
 
-def with_lm_eval(name: str, items: Sequence[Item], batch_size: int) -> Timed:
-    from lm_eval.api.instance import Instance
-    from lm_eval.models.huggingface import HFLM
-
-    model = HFLM(pretrained=name, device="cpu", dtype="float32", batch_size=batch_size)
-    pairs = [(item.texts["context"], f" {choice}") for item in items for choice in item.choices]
-    start = time.perf_counter()
-    replies = model.loglikelihood([Instance("loglikelihood", {}, pair, 0) for pair in pairs], disable_tqdm=True)
-    return time.perf_counter() - start, [score for score, _ in replies]
+def agreement(ours: Any, theirs: Any, tolerance: float) -> str:
+    gap = float(np.abs(np.subtract(ours, theirs)).max())
+    if not gap <= tolerance:
+        raise SystemExit(f"the answers differ by {gap:.1e}, which is more than {tolerance:.0e}")
+    return f"differ by {gap:.0e}"
 
 
-def largest_gap(ours: Sequence[float], theirs: Sequence[float]) -> float:
-    return float(np.abs(np.subtract(ours, theirs)).max())
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="openai-community/gpt2")
-    parser.add_argument("--puzzles", type=int, default=12)
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4, 16, 32])
-    options = parser.parse_args()
-    items = sample(options.puzzles)
-    seconds, ours = with_harness(options.model, items)
-    print(f"{len(items)} questions, {len(ours)} options\nharness: {seconds:.2f} s", flush=True)
-    for size in options.batch_sizes:
-        their_seconds, theirs = with_lm_eval(options.model, items, size)
-        print(
-            f"lm-eval, batch size {size}: {their_seconds:.1f} s, {their_seconds / seconds:.1f} times as long; "
-            f"scores differ by at most {largest_gap(ours, theirs):.1e}",
-            flush=True,
+def against_lm_eval(name: str, device: str, loads: Workloads, batch_sizes: Sequence[int]) -> Iterator[Line]:
+    """The two take turns, once for each of lm-eval's batch sizes. Its best time stands against our median."""
+    ours, theirs = HarnessLM(name, device), HFLM(name, device=device, dtype="float32")
+    works: dict[str, Pairs] = {
+        "deduction-choice": loads.choices(),
+        "SNLI, the same 5 shots": loads.yes_no(5, 48),
+        "SNLI yes/no, zero-shot": loads.yes_no(0, 150),
+        "Requests that share nothing": loads.unshared(),
+    }
+    for work, pairs in works.items():
+        requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
+        own_times, their_times = [], {}
+        for model in (ours, theirs):
+            model.loglikelihood(requests[:2], disable_tqdm=True)
+        for size in batch_sizes:
+            theirs.batch_size_per_gpu = size
+            seconds, own = timed(lambda: ours.loglikelihood(requests, disable_tqdm=True))  # noqa: B023
+            own_times.append(seconds)
+            their_times[size], other = timed(lambda: theirs.loglikelihood(requests, disable_tqdm=True))  # noqa: B023
+            check = agreement(own, other, 1e-3)
+        best = min(their_times, key=their_times.__getitem__)
+        yield Line(
+            f"{work} ({len(pairs):,} requests)", f"lm-eval, batch {best}", median(own_times), their_times[best], check
         )
 
 
-if __name__ == "__main__":
-    main()
+def similarity(model: LocalModel, device: str, loads: Workloads) -> Line:
+    backend, tokenizer = LocalBackend(device), tokenizing.load_tokenizer(model)
+    assert backend.engine(model, "embed").shares
+    plain = transformers.AutoModel.from_pretrained(model.name).to(backend.device)
+    exams, method = loads.statements(), Similarity(name="similarity")
+
+    @torch.inference_mode()
+    def one_at_a_time(texts: Sequence[str]) -> Any:
+        inputs = (tokenizer.raw(text, return_tensors="pt").to(backend.device) for text in texts)
+        return np.array([plain(**each).last_hidden_state[0, -1].cpu().numpy() for each in inputs])
+
+    def scores(embed: Callable[[Any], Any]) -> list[float]:
+        jobs = (methods.prepare(method, exam, tokenizer, 0) for exam in exams)
+        return [answer.score or 0 for job in jobs for variant in job.read(embed(job.request)) for answer in variant]
+
+    first, own = timed(lambda: scores(lambda request: backend.answer(model, request, unwatched)))
+    theirs, other = timed(lambda: scores(lambda request: one_at_a_time(request.texts)))
+    second, _ = timed(lambda: scores(lambda request: backend.answer(model, request, unwatched)))
+    work = f"similarity on four tasks ({sum(len(exam.items) for exam in exams):,} items)"
+    return Line(work, "one text at a time", (first + second) / 2, theirs, agreement(own, other, 5e-6))
+
+
+def arithmetic(model: LocalModel, device: str, loads: Workloads) -> Line:
+    """Useful are the linear layers' products for each distinct token, and the output layer's where it is read."""
+    backend, tokenizer = LocalBackend(device), tokenizing.load_tokenizer(model)
+    engine = backend.engine(model, "language")
+    request = Score([(context, [option]) for context, option in loads.unshared()])
+    pairs = tokenizer.continuations(request)
+    head = engine.model.get_output_embeddings().weight.numel()
+    body = (
+        sum(
+            w.numel()
+            for layer in engine.model.modules()
+            if "Embedding" not in type(layer).__name__
+            for w in layer.parameters(False)
+            if w.dim() == 2
+        )
+        - head
+    )
+    operations = 2 * body * distinct_prefixes(c + o[:-1] for c, o in pairs) + 2 * head * sum(len(o) for _, o in pairs)
+    size = 2048 if backend.device.type == "cpu" else 8192
+    first, second = torch.randn(2, size, size, device=backend.device)
+    assert engine.shares
+    rate = 2 * size**3 / min(timed(lambda: first @ second)[0] for _ in range(6))
+    seconds = median(timed(lambda: backend.answer(model, request, unwatched))[0] for _ in range(2))
+    rates = f"{operations / seconds / 1e9:,.0f} against {rate / 1e9:,.0f} GFLOP/s"
+    return Line("The engine's useful arithmetic", "a plain matrix product", seconds, operations / rate, rates)

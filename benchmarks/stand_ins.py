@@ -50,9 +50,9 @@ def _tokenizer(size: int) -> Any:
     )
 
 
-def save_stand_in(shape: str, folder: Path, **changes: Any) -> Path:
+def save_stand_in(shape: str, folder: Path, seed: int = 0, **changes: Any) -> Path:
     config = transformers.AutoConfig.for_model(**SHAPES[shape] | changes, bos_token_id=0, eos_token_id=0)
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     loader = transformers.AutoModel if shape == "bert" else transformers.AutoModelForCausalLM
     loader.from_config(config).save_pretrained(folder)
     _tokenizer(config.vocab_size).save_pretrained(folder)

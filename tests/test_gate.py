@@ -1,11 +1,13 @@
 import json
 import shutil
+import signal
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from benchmarks.synthetic import write_result
+from tests import processes
 from tests.toys import harness, predictions, submission, write_csv
 
 RUNS = Path("runs")
@@ -112,10 +114,11 @@ def test_a_task_that_the_submission_dropped_is_not_passed_on_its_old_result(tiny
     assert "more (missing)" in harness("compare", "before", "runs/mine", status=1).stdout
 
 
-def test_a_submission_that_a_failed_run_never_reached_is_not_passed(tiny, claims):
+def test_a_submission_that_a_killed_run_never_reached_is_not_passed(tiny, claims):
     harness("run", "--submission", submission(tiny))
     shutil.copytree("runs/mine", "before")
-    harness("run", "--submission", submission(tiny, "classifier", "first"), "--submission", "mine.yaml", status=2)
+    first = submission(tiny, "similarity", "first")
+    processes.finish("run", "--submission", first, "--submission", "mine.yaml", stop=("predict", 1, signal.SIGKILL))
     assert "unfinished" in harness("compare", "before", "runs/mine", status=1).stdout
 
 

@@ -26,7 +26,9 @@ def publish(status=0):
 def test_a_published_result_is_whole_compressed_and_without_text(finished):
     assert "--task" in harness("publish", "runs/mine", status=2).stderr
     publish()
-    assert read_record(Path("leaderboard/results/mine/claims")) == read_record(finished)
+    published, own = read_record(Path("leaderboard/results/mine/claims")), read_record(finished)
+    own.result.run_by = "submitter"
+    assert published == own and "self-reported</small>" in Path("leaderboard/index.html").read_text()
     files = snapshot("leaderboard")
     assert "results/mine/claims/predictions.jsonl.gz" in files and b"mine" in files["index.html"]
     assert not any(b"barn" in content for content in files.values())

@@ -11,6 +11,7 @@ from tests.toys import (
     ANIMALS,
     DISTILGPT2,
     claim_rows,
+    dataset,
     harness,
     predictions,
     result,
@@ -149,7 +150,7 @@ def test_a_model_with_code_of_its_own_is_not_run(tiny):
     shutil.copytree(tiny, "model")
     write("model/config.json", '{"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}')
     write("model/own.py", "open('ran', 'w').close()")
-    assert "can't run code" in run(submission("model"), status=2).stderr and not Path("ran").exists()
+    assert "--allow-code" in run(submission("model"), status=2).stderr and not Path("ran").exists()
 
 
 def test_checkpoints_from_elsewhere_are_candidates_in_their_natural_order(tiny):
@@ -197,10 +198,15 @@ def test_another_model_can_elaborate_once_for_each_premise_and_for_every_judge(t
 
 
 def test_a_choice_task_gives_lm_evals_scores(real_data):
-    from benchmarks.scoring import largest_gap, sample, with_harness, with_lm_eval
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
 
-    items = sample(2)[::4]
-    assert largest_gap(with_harness(DISTILGPT2, items)[1], with_lm_eval(DISTILGPT2, items, 4)[1]) < 1e-3
+    run(submission(DISTILGPT2, tasks=["deduction-choice"]), "--limit", 4)
+    items = {example.item.id: example.item for example in dataset("deduction-choice").splits["test"]}
+    rows = predictions("runs/mine/deduction-choice")
+    pairs = [(items[row["id"]].texts["context"], f" {choice}") for row in rows for choice in items[row["id"]].choices]
+    theirs = HFLM(DISTILGPT2, device="cpu").loglikelihood([Instance("loglikelihood", {}, pair, 0) for pair in pairs])
+    assert [score for row in rows for score in row["scores"]] == pytest.approx([score for score, _ in theirs], abs=1e-3)
 
 
 def test_a_result_of_another_model_or_method_is_kept_when_it_is_replaced(tiny):

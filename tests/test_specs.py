@@ -27,7 +27,7 @@ RECIPE = "extends: gpt2-subtitles\ntraining:\n  learning_rate: {}\n"
         ("extends: mine.yaml\n", ["mine.yaml:1", "circle"]),
         ("extends: gpt2\nname: ../elsewhere\n", ["mine.yaml:2", "can't name a folder"]),
         ("extends: gpt3\nmethod: likelihood\n", ["mine.yaml:2", "`answer`"]),
-        ("extends: gpt2\ntasks: [deduction-choice]\n", ["can't answer a choice task", "likelihood"]),
+        ("extends: gpt2\ntasks: [deduction-choice]\n", ["can't answer choice tasks", "likelihood"]),
         ("model: gpt2\nmethod: likelihood\n", ["names no tasks"]),
         (RECIPE.format("fast"), ["mine.yaml:3", "learning_rate", '"fast"', "1e-4"]),
         ("extends: gpt2-subtitles\nseeds: 3\n", ["mine.yaml:2", "a list"]),

@@ -84,7 +84,7 @@ def test_an_interrupted_training_goes_on_to_the_weights_of_an_unbroken_one(tiny)
     @contextmanager
     def watch(total, unit):
         def advance(amount):
-            if len(totals) == 1 and Path("broken/state.pt").exists():
+            if len(totals) == 1 and Path("broken/unfinished/state.pt").exists():
                 raise KeyboardInterrupt
 
         totals.append(total)

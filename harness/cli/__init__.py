@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from harness import __version__
-from harness.cli import cache, cothought, files, lm_eval, results, run
+from harness.cli import authoring, cache, cothought, files, lm_eval, results, run
 from harness.cli.output import complain
 from harness.errors import HarnessError, is_disk_full
 
@@ -58,6 +58,8 @@ for command in (
     run.run,
     files.validate,
     files.list_,
+    authoring.new,
+    authoring.show,
     files.fetch,
     results.compare,
     results.leaderboard,

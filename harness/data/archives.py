@@ -14,6 +14,7 @@ from typing import IO, Any
 from harness.errors import InputError, suggest
 
 MAX_UNPACKED_BYTES = 2**30
+MAX_ARCHIVE_BYTES = 2**34
 _COMPRESSIONS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
@@ -36,6 +37,7 @@ def is_hidden(name: str) -> bool:
 
 def members(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, bytes]]:
     """The name and bytes of each wanted file in a folder, a zip file or a tar file."""
+    total = 0
     try:
         if path.is_dir():
             for file in sorted(path.rglob("*")):
@@ -45,15 +47,27 @@ def members(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, by
             with zipfile.ZipFile(path) as zipped:
                 for entry in zipped.infolist():
                     if not entry.is_dir() and wanted(entry.filename):
+                        total = _counted(path, total, entry.file_size)
                         with zipped.open(entry) as stream:
                             yield entry.filename, _read(stream, f"{path}/{entry.filename}")
         else:
             with tarfile.open(path) as tarred:
                 for info in tarred:
                     if info.isfile() and wanted(name := info.name.removeprefix("./")):
+                        total = _counted(path, total, info.size)
                         yield name, _read(tarred.extractfile(info) or io.BytesIO(), f"{path}/{name}")
     except (*_DAMAGE, RuntimeError):
         raise InputError(f"{path}: this is not a readable zip or tar archive; get the file again") from None
+
+
+def _counted(archive: Path, total: int, size: int) -> int:
+    """By the sizes that the archive states, so that a refusal takes no unpacking."""
+    if size > MAX_UNPACKED_BYTES or total + size > MAX_ARCHIVE_BYTES:
+        raise InputError(
+            f"{archive}: an archive can hold at most {MAX_ARCHIVE_BYTES:,} bytes unpacked, and {MAX_UNPACKED_BYTES:,} "
+            "in one file; split it"
+        )
+    return total + size
 
 
 def read_member(path: Path, member: str) -> bytes:

@@ -11,6 +11,7 @@ from harness.data.lm_eval_tasks import LmEvalTask, is_at_hand
 from harness.data.splits import cut_splits, shuffled_groups
 from harness.data.tables import hub_cache
 from harness.errors import InputError
+from harness.faults import Faults
 from harness.hashing import digest
 from harness.specs.task import Task
 from harness.types import Example, Progress, SplitName, no_progress
@@ -63,15 +64,19 @@ class Dataset:
         return digest(self.parts)[:16]
 
     @cached_property
-    def overlap(self) -> dict[str, int]:
-        """How many test items, and test groups, are also in another split."""
+    def shared_with_test(self) -> dict[str, list[str]]:
+        """The ids of the test items, and the names of the test groups, that are also in another split."""
         others = [example.item for name, split in self.splits.items() if name != "test" for example in split]
         test = [example.item for example in self.splits["test"]]
         contents = {(*item.texts.values(), *item.choices) for item in others}
         return {
-            "items": sum((*item.texts.values(), *item.choices) in contents for item in test),
-            "groups": len({item.group for item in test} & {item.group for item in others}),
+            "items": [item.id for item in test if (*item.texts.values(), *item.choices) in contents],
+            "groups": sorted({item.group for item in test} & {item.group for item in others}),
         }
+
+    @property
+    def overlap(self) -> dict[str, int]:
+        return {name: len(shared) for name, shared in self.shared_with_test.items()}
 
 
 def load_dataset(
@@ -79,14 +84,15 @@ def load_dataset(
 ) -> Dataset:
     check_local_files(task)
     grader = LmEvalTask(task, allow_code) if task.kind == "lm-eval" else None
-    pools = Pools({"test": grader.examples}, 0) if grader else read_pools(task, progress)
-    splits = cut_splits(task, pools.examples)
+    faults = Faults()
+    pools = Pools({"test": grader.examples}, 0) if grader else read_pools(task, progress, faults)
+    # A split that can't be cut from what is left of a faulty file is no further fault.
+    splits = (Faults() if faults else faults).attempt(cut_splits, task, pools.examples) or {}
     for name, examples in splits.items():
         if task.kind not in ("choice", "lm-eval") and len({example.label for example in examples}) < 2:
-            raise task.fault(
-                ["data", task.cuts[name][0]],
-                f"every {name} item has the label {examples[0].label}; a split needs at least two classes",
-            )
+            message = f"every {name} item has the label {examples[0].label}; a split needs at least two classes"
+            faults.add(task.fault(["data", task.cuts[name][0]], message))
+    faults.raise_any()
     not_sampled = sum(map(len, pools.examples.values())) - sum(map(len, splits.values()))
     solved = splits.get("train") or splits.get("dev", [])
     limited = {name: _first(split, limit) for name, split in splits.items() if limit and name != "train"}
@@ -98,13 +104,15 @@ def load_dataset(
 
 
 def check_local_files(task: Task) -> None:
+    faults = Faults()
     for pool, sources in task.data.items():
         for index, source in enumerate(sources):
             try:
                 if source.path:
                     locate(source)
             except InputError as error:
-                raise task.fault(["data", pool, index, "path"], str(error)) from None
+                faults.add(task.fault(["data", pool, index, "path"], str(error)))
+    faults.raise_any()
 
 
 def missing_downloads(task: Task) -> list[str]:

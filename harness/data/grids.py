@@ -3,18 +3,23 @@
 import csv
 import io
 import zipfile
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from statistics import median_low
 from typing import Any
 
 from harness.data import archives
 from harness.data.cells import fold
 from harness.errors import InputError, quote, suggest
+from harness.faults import Faults, Reported
 from harness.specs.sources import TableSource
 
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_TITLE_ROWS = 100
+MISSING = object()
+"""The cell of a column that the header lacks."""
 _SEPARATORS = ",;\t"
 
 Row = tuple[str, dict[str, Any]]
@@ -24,14 +29,16 @@ Grid = Iterable[tuple[int, Sequence[str]]]
 
 
 def delimited_rows(
-    text: str, name: str, tabs_first: bool, source: TableSource, needed: Collection[str]
+    text: str, name: str, tabs_first: bool, source: TableSource, needed: Collection[str] | None, faults: Faults
 ) -> Iterator[Row]:
     readings = [_Delimited(text, name, separator, source.quoting) for separator in _SEPARATORS]
-    return _under_header(readings[::-1] if tabs_first else readings, name, needed, source.columns)
+    return _under_header(readings[::-1] if tabs_first else readings, name, needed, source.columns, faults)
 
 
-def workbook_rows(data: bytes, name: str, source: TableSource, needed: Collection[str]) -> Iterator[Row]:
-    sheets, wanted = _sheets(data, name), set(map(fold, needed))
+def workbook_rows(
+    data: bytes, name: str, source: TableSource, needed: Collection[str] | None, faults: Faults
+) -> Iterator[Row]:
+    sheets, wanted = _sheets(data, name), set(map(fold, needed or ()))
     if source.sheet:
         titles = [title for title in sheets if fold(title) == fold(source.sheet)]
         if not titles:
@@ -43,8 +50,9 @@ def workbook_rows(data: bytes, name: str, source: TableSource, needed: Collectio
             if any(source.columns or wanted <= set(map(fold, cells)) for _, cells in _opening(grid))
         ]
     if len(titles) > 1:
-        raise InputError(f"{name}: the sheets {', '.join(map(quote, titles))} all hold items; name one with `sheet`")
-    return _under_header([sheets[title] for title in titles or sheets], name, needed, source.columns)
+        key = "--sheet" if needed is None else "`sheet`"
+        raise InputError(f"{name}: the sheets {', '.join(map(quote, titles))} all hold items; name one with {key}")
+    return _under_header([sheets[title] for title in titles or sheets], name, needed, source.columns, faults)
 
 
 @dataclass(frozen=True)
@@ -87,15 +95,16 @@ def _sheets(data: bytes, name: str) -> dict[str, Grid]:
             if sum(entry.file_size for entry in zipped.infolist()) > archives.MAX_UNPACKED_BYTES:
                 raise InputError(f"{name}: more than {archives.MAX_UNPACKED_BYTES:,} bytes unpacked; split it")
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        return {
-            sheet.title: [
-                (row, ["" if cell is None else str(cell) for cell in cells])
-                for row, cells in enumerate(sheet.values, 1)
-            ]
-            for sheet in book.worksheets
-        }
+        return {sheet.title: list(_filled_rows(sheet)) for sheet in book.worksheets}
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError):
         raise InputError(f"{name}: this is not a readable .xlsx workbook; save it again") from None
+
+
+def _filled_rows(sheet: Any) -> Iterator[tuple[int, Sequence[str]]]:
+    sheet.reset_dimensions()  # or one stray cell far away would make every row as wide as that
+    for row, cells in enumerate(sheet.values, 1):
+        if any(cell is not None for cell in cells):
+            yield row, ["" if cell is None else str(cell) for cell in cells]
 
 
 def _opening(grid: Grid) -> Iterator[tuple[int, Sequence[str]]]:
@@ -106,7 +115,22 @@ def _opening(grid: Grid) -> Iterator[tuple[int, Sequence[str]]]:
         return
 
 
-def _find_header(grids: Sequence[Grid], name: str, needed: Collection[str]) -> tuple[Grid, int, Sequence[str]]:
+def _likeliest_header(grids: Sequence[Grid]) -> list[str]:
+    """Where no columns are named yet: the first row that fills as many cells as most rows do."""
+    best: tuple[int, int, list[str]] = (0, 0, [])
+    for grid in grids:
+        rows = [[cell for cell in cells if cell.strip()] for _, cells in _opening(grid)]
+        widths = Counter(len(cells) for _, cells in _opening(grid))
+        usual = median_low(map(len, rows)) if rows else 0
+        if usual > 1:  # a data frame's index column has no name, so a header can be one short
+            header = next(cells for cells in rows if len(cells) >= max(usual - 1, 2))
+            best = max(best, (max(widths.values()), len(header), header), key=lambda each: each[:2])
+    return best[2]
+
+
+def _find_header(
+    grids: Sequence[Grid], name: str, needed: Collection[str], faults: Faults
+) -> tuple[Grid, int, Sequence[str]]:
     wanted = {fold(column) for column in needed}
     rows = [(grid, number, cells) for grid in grids for number, cells in _opening(grid)]
     if not rows:
@@ -116,32 +140,44 @@ def _find_header(grids: Sequence[Grid], name: str, needed: Collection[str]) -> t
     for column in needed:
         if fold(column) not in names:
             fix = suggest(column, [cell.strip()[:40] for cell in header if cell.strip()])
-            raise InputError(
-                f'{name}, row {number}: no column "{column}" in the header; in the task file, {fix} '
-                "(a file with no header needs `columns`, and an expression needs {{ }} around it)"
+            faults.add(
+                InputError(
+                    f'{name}, row {number}: no column "{column}" in the header; in the task file, {fix} '
+                    "(a file with no header needs `columns`, and an expression needs {{ }} around it)"
+                )
             )
         if names.count(fold(column)) > 1:
-            raise InputError(f'{name}, row {number}: two columns are named "{column}"; rename one')
+            faults.add(InputError(f'{name}, row {number}: two columns are named "{column}"; rename one'))
+    if wanted and not wanted & set(names):
+        raise Reported
     return grid, number, header
 
 
-def _under_header(grids: Sequence[Grid], name: str, needed: Collection[str], columns: Sequence[str]) -> Iterator[Row]:
+def _under_header(
+    grids: Sequence[Grid], name: str, needed: Collection[str] | None, columns: Sequence[str], faults: Faults
+) -> Iterator[Row]:
+    if needed is None and not (needed := _likeliest_header(grids)):
+        raise InputError(f"{name}: no header with two columns or more was found; a task needs text and a label")
     if columns:
         grid = max(grids, key=lambda grid: sum(len(cells) == len(columns) for _, cells in _opening(grid)))
         start, header = 0, columns
     else:
-        grid, start, header = _find_header(grids, name, needed)
+        grid, start, header = _find_header(grids, name, needed, faults)
     names = [cell.strip() for cell in header]
     while not names[-1]:
         names.pop()
+    blank = dict.fromkeys(names, "") | {c: MISSING for c in needed if not columns and fold(c) not in map(fold, names)}
     for number, cells in grid:
         if number <= start or not any(cell.strip() for cell in cells):
             continue
         if isinstance(grid, _Delimited) and (
             extra := next((cell for cell in cells[len(header) :] if cell.strip()), "")
         ):
-            raise InputError(
-                f"{name}, row {number}: {quote(extra)} is past the last column; put quotes around a cell that holds "
-                "the separator"
+            faults.add(
+                InputError(
+                    f"{name}, row {number}: {quote(extra)} is past the last column; put quotes around a cell "
+                    "that holds the separator"
+                )
             )
-        yield f"{name}, row {number}", dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+            continue
+        yield f"{name}, row {number}", blank | dict(zip(names, cells, strict=False))

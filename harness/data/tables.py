@@ -15,6 +15,7 @@ from harness.data.fetch import fetch
 from harness.data.generators import GENERATORS
 from harness.data.grids import Row, delimited_rows, workbook_rows
 from harness.errors import HarnessError, InputError, first_line, quote, suggest
+from harness.faults import Faults
 from harness.files import cache_root, decode
 from harness.specs.sources import HubDataset, TableFormat, TableSource
 from harness.types import Progress
@@ -29,8 +30,11 @@ class Table:
     """The whole JSON value, which templates see as `file`."""
 
 
-def read_table(source: TableSource, needed: Collection[str], progress: Progress) -> Table:
-    """Read a source. `needed` are the columns that the task names, by which the header row is found."""
+def read_table(source: TableSource, needed: Collection[str] | None, progress: Progress, faults: Faults) -> Table:
+    """Read a source. `needed` are the columns that the task names, by which the header row is found.
+
+    Without them, the header is guessed. Faults that leave the other rows readable go to `faults`.
+    """
     if source.generator:
         generator = source.generator
         return Table(_numbered(generator.name, GENERATORS[generator.name](generator.groups, generator.seed)))
@@ -55,13 +59,13 @@ def read_table(source: TableSource, needed: Collection[str], progress: Progress)
     if format_ == "parquet":
         return Table(_numbered(name, _parquet_rows(data, name)))
     if format_ == "xlsx":
-        return Table(workbook_rows(data, name, source, needed))
+        return Table(workbook_rows(data, name, source, needed, faults))
     text = decode(data, name)
     if format_ == "json":
         return _json_table(text, name, source.records)
     if format_ == "jsonl":
         return Table(json_lines(text, name))
-    return Table(delimited_rows(text, name, format_ == "tsv", source, needed))
+    return Table(delimited_rows(text, name, format_ == "tsv", source, needed, faults))
 
 
 def _file_rows(path: Path, pattern: str | None) -> list[Row]:

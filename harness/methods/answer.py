@@ -40,7 +40,7 @@ def prepare(method: Ask, exam: Exam, ruler: Ruler, seed: int) -> Prepared[list[s
         ]
 
     prompts = [prompt(item, texts) for item, texts, _ in fitted]
-    return Prepared(Generate(prompts, method.max_new_tokens, chat=True, seed=seed), read)
+    return Prepared(Generate(prompts, method.max_new_tokens, chat=True, seed=seed), read, [cut for *_, cut in fitted])
 
 
 def parse(reply: str, exam: Exam, item: Item, wordings: Mapping[str, str]) -> Label | None:

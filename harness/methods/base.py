@@ -20,6 +20,7 @@ class Prepared(Generic[Reply]):
 
     request: Request[Reply]
     read: Callable[[Reply], list[list[Answer]]]
+    shortened: Sequence[bool] = ()
 
 
 def fit(exam: Exam, item: Item, request: Callable[[Texts], Request[Any]], ruler: Ruler) -> tuple[Texts, bool]:

@@ -45,7 +45,7 @@ def prepare(method: Classifier, exam: Exam, ruler: Ruler, seed: int) -> Prepared
                 answers.append(Answer(options[best], truncated=truncated, tied=tied))
         return [answers]
 
-    return Prepared(request_for(exam.kind, exam.items), read)
+    return Prepared(request_for(exam.kind, exam.items), read, too_long)
 
 
 def _output_names(method: Classifier, exam: Exam, ruler: Ruler) -> list[str]:

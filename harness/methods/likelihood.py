@@ -43,4 +43,6 @@ def prepare(method: Likelihood, exam: Exam, ruler: Ruler, seed: int) -> Prepared
     def read(scores: list[list[float]]) -> list[list[Answer]]:
         return [[answer(item, truncated, sums) for (item, _, truncated), sums in zip(fitted, scores, strict=True)]]
 
-    return Prepared(Score([request(item, texts).questions[0] for item, texts, _ in fitted]), read)
+    return Prepared(
+        Score([request(item, texts).questions[0] for item, texts, _ in fitted]), read, [cut for *_, cut in fitted]
+    )

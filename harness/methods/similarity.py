@@ -38,7 +38,9 @@ def _classify(wordings: Sequence[str], exam: Exam, ruler: Ruler) -> Prepared[Flo
             answers.append(Answer(exam.labels[best], truncated=truncated, tied=tied))
         return [answers]
 
-    return Prepared(Embed([*wordings, *(request(texts).texts[0] for _, texts, _ in fitted)]), read)
+    return Prepared(
+        Embed([*wordings, *(request(texts).texts[0] for _, texts, _ in fitted)]), read, [cut for *_, cut in fitted]
+    )
 
 
 def _verify(wordings: Sequence[str], exam: Exam, ruler: Ruler) -> Prepared[Floats]:
@@ -64,7 +66,11 @@ def _verify(wordings: Sequence[str], exam: Exam, ruler: Ruler) -> Prepared[Float
             for column in scores.T.tolist()
         ]
 
-    return Prepared(Embed([*wordings, *(text for texts, _ in fitted for text in request(texts).texts)]), read)
+    return Prepared(
+        Embed([*wordings, *(text for texts, _ in fitted for text in request(texts).texts)]),
+        read,
+        [cut for *_, cut in fitted],
+    )
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -7,49 +7,64 @@ from harness.data.corpus import read_documents
 from harness.data.dataset import check_local_files, load_dataset, missing_downloads
 from harness.data.fetch import fetch, locate
 from harness.errors import InputError
+from harness.faults import Faults
 from harness.specs.base import FileSpec
 from harness.specs.cothought import CoThought
-from harness.specs.loading import load_tasks
+from harness.specs.loading import load_any, load_tasks
 from harness.specs.sources import Corpus
 from harness.specs.submission import Submission
 from harness.specs.task import Task
 from harness.types import Progress, no_progress
 
+_IDS_SHOWN = 5
+
 
 def check(
-    spec: Task | Submission | CoThought,
-    download: bool = False,
-    progress: Progress = no_progress,
-    allow_code: bool = False,
-) -> Iterator[str]:
-    """Read all data that is on this machine, or with `download` all data, and say what was found."""
+    reference: str, download: bool = False, progress: Progress = no_progress, allow_code: bool = False
+) -> list[str]:
+    """Read all data that is on this machine, or with `download` all data. Say what was found, or raise all faults."""
+    faults, findings = Faults(), []
+    spec = faults.attempt(load_any, reference, faults)
+    tasks = (
+        [spec] if isinstance(spec, Task) else faults.attempt(load_tasks, spec) if isinstance(spec, Submission) else []
+    )
+    for task in tasks or ():
+        findings += faults.attempt(list, _check_task(task, download, progress, allow_code)) or []
     if isinstance(spec, CoThought):
-        yield from _check_corpora(spec, ["parts"], spec.corpora, download, progress)
+        findings += faults.attempt(list, _check_corpora(spec, ["parts"], spec.corpora, download, progress)) or []
+    if isinstance(spec, Submission):
+        for number, grid in enumerate(spec.training):
+            keys: list[str | int] = ["training", number, "corpus"]
+            findings += faults.attempt(list, _check_corpora(spec, keys, grid.corpora, download, progress)) or []
+    faults.raise_any()
+    return findings
+
+
+def _check_task(task: Task, download: bool, progress: Progress, allow_code: bool) -> Iterator[str]:
+    check_local_files(task)
+    opening = f"task {task.name}:"
+    if not download and (missing := missing_downloads(task)):
+        yield f"{opening} its items were not checked; `harness fetch` gets {', '.join(missing)}"
         return
-    tasks = [spec] if isinstance(spec, Task) else load_tasks(spec)
-    for task in tasks:
-        check_local_files(task)
-    for task in tasks:
-        if not download and (missing := missing_downloads(task)):
-            yield f"task {task.name}: its items were not checked; `harness fetch` gets {', '.join(missing)}"
-            continue
-        if task.include_path and not allow_code:
-            yield f"task {task.name}: its items were not checked; lm-eval's task files are read only with --allow-code"
-            continue
-        dataset = load_dataset(task, None, progress, allow_code)
-        sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
-        groups = len({example.item.group for example in dataset.splits["test"]})
-        yield f"task {task.name}: {sizes} items; {groups:,} test groups; fingerprint {dataset.fingerprint}"
-        if task.kind not in ("choice", "lm-eval"):
-            counts = Counter(str(example.label) for example in dataset.splits["test"])
-            yield f"task {task.name}: test labels " + ", ".join(f"{k} {n:,}" for k, n in sorted(counts.items()))
-        if task.filter or dataset.filtered:
-            keys = "`filter`, `where` or `hide_answers`" if task.hide_answers else "`filter` or `where`"
-            yield f"task {task.name}: {keys} left out {dataset.filtered:,} of the rows"
-        if dataset.overlap["items"]:
-            yield f"task {task.name}: {dataset.overlap['items']:,} test items are also in another split"
-    for number, grid in enumerate(spec.training if isinstance(spec, Submission) else ()):
-        yield from _check_corpora(spec, ["training", number, "corpus"], grid.corpora, download, progress)
+    if task.include_path and not allow_code:
+        yield f"{opening} its items were not checked; lm-eval's task files are read only with --allow-code"
+        return
+    dataset = load_dataset(task, None, progress, allow_code)
+    test = dataset.splits["test"]
+    sizes = ", ".join(f"{len(split):,} {name}" for name, split in dataset.splits.items())
+    groups = len({example.item.group for example in test})
+    yield f"{opening} {sizes} items; {groups:,} test groups; fingerprint {dataset.fingerprint}"
+    if task.kind not in ("choice", "lm-eval"):
+        counts = Counter(str(example.label) for example in test)
+        yield f"{opening} test labels " + ", ".join(f"{label} {count:,}" for label, count in sorted(counts.items()))
+    if task.filter or dataset.filtered:
+        keys = "`filter`, `where` or `hide_answers`" if task.hide_answers else "`filter` or `where`"
+        yield f"{opening} {keys} left out {dataset.filtered:,} of the rows"
+    firsts = {example.item.group: example.item.id for example in reversed(test)}
+    for what, shared in dataset.shared_with_test.items():
+        ids = ", ".join(firsts[name] if what == "groups" else name for name in shared[:_IDS_SHOWN])
+        if shared:
+            yield f"{opening} {len(shared):,} test {what} are also in another split; see the ids {ids}"
 
 
 def _check_corpora(

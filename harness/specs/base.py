@@ -21,6 +21,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from harness.errors import InputError, quote, suggest
+from harness.faults import Faults, Reported
 from harness.specs.document import Block, Scalar, locate
 
 T = TypeVar("T")
@@ -51,13 +52,25 @@ class FileSpec(Spec):
     _document: Block = PrivateAttr()
 
     @classmethod
-    def parse(cls, document: Block) -> Self:
+    def parse(cls, document: Block, gathered: Faults | None = None) -> Self:
+        """With `gathered`, unknown keys are added to it and left out, so that the rest can be checked too."""
         try:
             spec = cls.model_validate(document)
         except ValidationError as error:
             # A list whose only entry is wrong is also reported as too short.
             faults = [fault for fault in error.errors() if not (fault["type"] == "too_short" and fault["input"])]
-            raise InputError("\n".join(dict.fromkeys(_explain(document, fault) for fault in faults))) from None
+            messages = list(dict.fromkeys(_explain(document, fault) for fault in faults))
+            unknown = [fault["loc"] for fault in faults if fault["type"] == "extra_forbidden"]
+            if gathered is None or len(unknown) < len(faults):
+                raise InputError("\n".join(messages)) from None
+            for message in messages:
+                gathered.add(InputError(message))
+            blocks = [(locate(document, path[:-1])[2], path[-1]) for path in unknown]
+            if not all(isinstance(block, Block) and key in block for block, key in blocks):
+                raise Reported from None
+            for block, key in blocks:
+                block.pop(key, None)
+            return cls.parse(document, gathered)
         spec._document = document
         return spec
 

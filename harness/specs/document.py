@@ -40,8 +40,12 @@ class Block(dict[str, Any]):
 def read_document(file: Path) -> Block:
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f"{file}: a YAML file can have at most {MAX_BYTES:,} bytes; keep items in a data file")
+    return parse_document(decode(file.read_bytes(), str(file)), file)
+
+
+def parse_document(text: str, file: Path) -> Block:
     try:
-        node = yaml.compose(decode(file.read_bytes(), str(file)), Loader=yaml.SafeLoader)
+        node = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import InputError, quote, suggest
+from harness.faults import Faults
 from harness.specs.base import KeyFault
 from harness.specs.cothought import CoThought
 from harness.specs.document import Block, locate, read_document
@@ -15,22 +16,22 @@ from harness.specs.task import Task
 _NOT_INHERITED = ("name", "title", "description")
 
 
-def load_task(reference: str) -> Task:
-    return Task.parse(_named(read_document(find("tasks", reference))))
+def load_task(reference: str, faults: Faults | None = None) -> Task:
+    return Task.parse(_named(read_document(find("tasks", reference))), faults)
 
 
-def load_submission(reference: str) -> Submission:
+def load_submission(reference: str, faults: Faults | None = None) -> Submission:
     document = _extended("submissions", find("submissions", reference), ())
     if "kind" in document and document.keys() & {"data", "task"}:
         raise InputError(f"{document.place}: this is a task; give it with --task, beside a submission")
-    return Submission.parse(_named(document))
+    return Submission.parse(_named(document), faults)
 
 
 def load_cothought(reference: str) -> CoThought:
     return CoThought.parse(_named(_extended("cothought", find("cothought", reference), ())))
 
 
-def load_any(reference: str) -> Task | Submission | CoThought:
+def load_any(reference: str, faults: Faults | None = None) -> Task | Submission | CoThought:
     """A task, a submission or a CoThought recipe, told apart by its keys and by what it extends."""
     if reference in shipped("cothought"):
         return load_cothought(reference)
@@ -46,7 +47,7 @@ def load_any(reference: str) -> Task | Submission | CoThought:
     if _is_cothought(Path(reference).expanduser()):
         return load_cothought(reference)
     is_task = len(keys & Task.model_fields.keys()) > len(keys & {"extends", *Submission.model_fields})
-    return load_task(reference) if is_task else load_submission(reference)
+    return load_task(reference, faults) if is_task else load_submission(reference, faults)
 
 
 def is_submission(file: Path) -> bool:
@@ -69,11 +70,13 @@ def _is_cothought(file: Path) -> bool:
 def load_tasks(submission: Submission, references: Sequence[str] = ()) -> list[Task]:
     """The tasks to run, the submission's own unless others are named, each checked against its method."""
     tasks: dict[str, Task] = {}
-    for task in map(load_task, references or submission.tasks):
+    faults = Faults()
+    for task in filter(None, (faults.attempt(load_task, each) for each in references or submission.tasks)):
         other = tasks.setdefault(task.name.casefold(), task)
         if not other.file.samefile(task.file):
             raise task.fault(["name"], f'{other.file} is also named "{task.name}"; give one of them another `name`')
-        _check_fit(submission, task)
+        faults.attempt(_check_fit, submission, task)
+    faults.raise_any()
     if not references:
         _check_together(submission, list(tasks.values()))
     return list(tasks.values())

@@ -19,6 +19,7 @@ _OTHER_CONTEXT = (
     "README.md",
     "LICENSE",
     "docker",
+    "schemas",
     "tasks",
     "submissions",
     "corpora",

@@ -1,0 +1,117 @@
+"""Training against transformers' Trainer and adapters' AdapterTrainer, on the same examples with the same settings.
+
+Each side is timed from the end of its first step to the end of its last, so loading and saving are left out.
+"""
+
+import contextlib
+import io
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import adapters
+import numpy as np
+import torch
+import transformers
+
+from benchmarks.scoring import Line
+from benchmarks.workloads import Workloads
+from harness.models.requests import Classify
+from harness.models.source import LocalModel
+from harness.models.tokenizer import load_tokenizer
+from harness.specs.training import BaseStage, CausalLM, Classification
+from harness.training.blocks import Blocks
+from harness.training.lessons import Labelled, Lessons, make_lessons
+from harness.training.loop import train
+
+
+class _Clock(transformers.TrainerCallback):
+    def __init__(self) -> None:
+        self.ends: list[float] = []
+
+    def on_step_end(self, *arguments: Any, **more: Any) -> None:
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        self.ends.append(time.perf_counter())
+
+    @contextlib.contextmanager
+    def watch(self, total: int, unit: str) -> Iterator[Any]:
+        yield self.on_step_end
+
+    @property
+    def seconds(self) -> float:
+        return (self.ends[-1] - self.ends[0]) * len(self.ends) / (len(self.ends) - 1)
+
+
+def _ours(
+    stage: BaseStage, model: LocalModel, data: Blocks | Lessons, labels: Sequence[str], device: str
+) -> tuple[float, float]:
+    clock = _Clock()
+    with tempfile.TemporaryDirectory() as folder:
+        log = train(stage, model, data, labels, 0, Path(folder), torch.device(device), clock.watch)
+    return clock.seconds, log.checkpoints[-1].train_loss
+
+
+def _theirs(trainer: Any, stage: BaseStage, device: str, grouped: bool = False, **parts: Any) -> tuple[float, float]:
+    clock = _Clock()
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        settings = transformers.TrainingArguments(
+            folder,
+            per_device_train_batch_size=stage.batch_size,
+            num_train_epochs=1,
+            learning_rate=stage.learning_rate,
+            weight_decay=stage.weight_decay,
+            warmup_ratio=stage.warmup,
+            group_by_length=grouped,
+            use_cpu=device == "cpu",
+            save_strategy="no",
+            report_to=[],
+            disable_tqdm=True,
+        )
+        loss = trainer(args=settings, callbacks=[clock], **parts).train().training_loss
+    return clock.seconds, loss
+
+
+def _line(work: str, against: str, ours: tuple[float, float], theirs: tuple[float, float]) -> Line:
+    """The two draw other dropout masks and orders, so their losses are alike, and not equal."""
+    return Line(work, against, ours[0], theirs[0], f"mean loss {ours[1]:.2f} and {theirs[1]:.2f}")
+
+
+def causal_lm(model: LocalModel, device: str, loads: Workloads) -> Line:
+    stage = CausalLM.model_construct(stage="causal-lm", corpus=())
+    count = min(loads.count(14), 400)
+    text = " ".join(" ".join(example.item.texts.values()) for example in loads.sample("snli", count * 20))
+    tokens = np.array(load_tokenizer(model).plain([text])[0], np.int32)
+    blocks = list(tokens[: count * stage.block_size].reshape(count, -1))
+    ours = _ours(stage, model, Blocks(blocks, [blocks[0][:8]], 1, len(tokens)), (), device)
+    rows = [{"input_ids": block.tolist(), "labels": block.tolist()} for block in blocks]
+    network = transformers.AutoModelForCausalLM.from_pretrained(model.name)
+    theirs = _theirs(transformers.Trainer, stage, device, model=network, train_dataset=rows)
+    return _line(f"causal-lm ({count * stage.block_size:,} tokens)", "Trainer", ours, theirs)
+
+
+def adapter(model: LocalModel, device: str, loads: Workloads) -> Iterator[Line]:
+    stage = Classification(stage="classification", adapter="seq_bn", learning_rate=1e-3, epochs=1)
+    examples, tokenizer = loads.sample("sick-nl", min(loads.count(384), 4439), "train"), load_tokenizer(model)
+    labels = sorted({str(example.label) for example in examples})
+    pairs = [(first, second) for first, second in (example.item.texts.values() for example in examples)]
+    targets = [labels.index(str(example.label)) for example in examples]
+    lessons = make_lessons(
+        stage, tokenizer, Labelled(Classify(pairs), targets), Labelled(Classify(pairs[:2]), targets[:2])
+    )
+    ours = _ours(stage, model, lessons, labels, device)
+    for grouped in (False, True):
+        network = adapters.AutoAdapterModel.from_pretrained(model.name)
+        network.add_adapter("task", "seq_bn")
+        network.add_classification_head("task", num_labels=len(labels))
+        network.train_adapter("task")
+        parts = {
+            "model": network,
+            "train_dataset": [each | {"labels": target} for each, target in zip(lessons.train, targets, strict=True)],
+            "data_collator": transformers.DataCollatorWithPadding(tokenizer.raw),
+        }
+        theirs = _theirs(adapters.AdapterTrainer, stage, device, grouped, **parts)
+        against = "AdapterTrainer" + ", group_by_length" * grouped
+        yield _line(f"An adapter epoch on SICK-NL ({len(examples):,} items)", against, ours, theirs)

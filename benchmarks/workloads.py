@@ -1,0 +1,66 @@
+"""The items of each line of the speed table: real ones, or generated ones of the same shape."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from benchmarks.stand_ins import puzzles
+from harness.data.dataset import load_dataset
+from harness.data.splits import shuffled_groups
+from harness.methods.prompts import prompter
+from harness.specs.loading import load_task
+from harness.specs.methods import Likelihood
+from harness.types import Exam, Example, Item
+
+Pairs = list[tuple[str, str]]
+"""Contexts and continuations, as lm-eval asks for them."""
+
+
+@dataclass(frozen=True)
+class Workloads:
+    scale: float
+    offline: bool
+
+    def count(self, base: int) -> int:
+        return max(2, round(base * self.scale))
+
+    def sample(self, task: str, items: int, split: str = "test") -> list[Example]:
+        """Whole groups, in a seeded order."""
+        if self.offline:
+            return [
+                Example(
+                    Item(row["id"], row["puzzle"], {key: row[key] for key in ("premise", "hypothesis")}),
+                    row["label"] == "True",
+                )
+                for row in puzzles(items // 4 + 1, seed=len(task) + len(split))
+            ][:items]
+        groups = shuffled_groups(dict(load_dataset(load_task(task)).splits)[split], "benchmark")
+        return [example for group in groups for example in group][:items]
+
+    def choices(self) -> Pairs:
+        if self.offline:  # 24 options for each premise
+            claims = [f" {example.item.texts['hypothesis']}" for example in self.sample("claims", 400)]
+            premises = [row["premise"] for row in puzzles(self.count(6))[::4]]
+            return [(premise, claim) for premise in premises for claim in random.Random(premise).sample(claims, 24)]
+        groups = shuffled_groups(load_dataset(load_task("deduction-choice")).splits["test"], "benchmark")
+        items = [example.item for group in groups[: self.count(6)] for example in group]
+        return [(item.texts["context"], f" {choice}") for item in items for choice in item.choices]
+
+    def yes_no(self, shots: int, items: int) -> Pairs:
+        exam = Exam("snli", "verification", (), solved=self.sample("snli", 100, "dev"))
+        method = Likelihood(name="likelihood", shots=shots)
+        prompt = prompter(method, exam, 0, lambda example: method.answers[not example.label])
+        test = (example.item for example in self.sample("snli", self.count(items)))
+        return [(prompt(item, item.texts), f" {answer}") for item in test for answer in method.answers]
+
+    def unshared(self) -> Pairs:
+        """One item of each group. A number comes first, so that not even an opening word is shared."""
+        examples = self.sample("snli", self.count(200) * 5)
+        firsts = [next(group).item.texts for _, group in groupby(examples, key=lambda example: example.item.group)]
+        return [(f"{n} {t['premise']}", f" {t['hypothesis']}") for n, t in enumerate(firsts[: self.count(200)])]
+
+    def statements(self) -> Sequence[Exam]:
+        tasks = {"snli": 30, "com2sense": 22, "deduction": 30, "fantasy": 2}  # in proportion to their test splits
+        samples = {task: self.sample(task, self.count(items)) for task, items in tasks.items()}
+        return [Exam(task, "verification", [example.item for example in sample]) for task, sample in samples.items()]

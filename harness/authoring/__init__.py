@@ -1,0 +1,1 @@
+"""Help with writing tasks and submissions: first drafts, previews and editors' schemas."""

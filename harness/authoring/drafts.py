@@ -1,0 +1,147 @@
+"""First drafts of a task, from its data file, and of a submission, from its model's configuration."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.authoring.columns import Guess, guess
+from harness.authoring.schemas import schema_file
+from harness.data.dataset import load_dataset
+from harness.data.tables import read_table
+from harness.errors import InputError
+from harness.faults import Faults
+from harness.models.source import resolve
+from harness.models.tokenizer import load_tokenizer
+from harness.specs.document import parse_document
+from harness.specs.loading import load_task
+from harness.specs.models import Repository
+from harness.specs.shipped import shipped
+from harness.specs.sources import TableSource
+from harness.specs.task import Task
+from harness.types import no_progress
+
+_MAX_ROWS = 200_000
+_MIN_ROWS_FOR_DEV = 20
+_KINDS = {
+    "verification": "is each statement true? The other kinds are classification and choice",
+    "classification": "which label fits? With two labels, `verification` and `positive` also give an AUC",
+    "choice": "which option is right?",
+}
+
+
+def _flow(value: Any) -> str:
+    """A value on one line."""
+    written = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**9, sort_keys=False).strip()
+    return json.dumps(value, ensure_ascii=False) if "\n" in written else written[1:-1]
+
+
+def _relative(path: Path, target: Path) -> str:
+    return Path(os.path.relpath(path.absolute(), target.absolute().parent)).as_posix()
+
+
+def default_file(name: str) -> Path:
+    stem = re.sub(r"[^\w+-]+", "-", name.lower()).strip("-_")[:80] or "mine"
+    return Path(f"my-{stem}.yaml" if stem in (*shipped("tasks"), *shipped("submissions")) else f"{stem}.yaml")
+
+
+def _create(target: Path, kind: str, lines: Sequence[str]) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with target.open("x", encoding="utf-8") as file:
+            file.write("\n".join([f"# yaml-language-server: $schema={schema_file(kind).as_uri()}", *lines, ""]))
+    except FileExistsError:
+        raise InputError(f"{target} is already there; name another file with --out") from None
+
+
+def new_task(data: Path, target: Path, sheet: str | None) -> None:
+    source = TableSource.model_validate({"path": str(data), "sheet": sheet})
+    rows = [cells for _, cells in islice(read_table(source, None, no_progress, Faults()).rows, _MAX_ROWS)]
+    if not rows:
+        raise InputError(f"{data} has no rows under its header; add the items")
+    found, place = guess(rows, str(data)), {"path": _relative(data, target)} | ({"sheet": sheet} if sheet else {})
+    with_dev, without = (list(_task_lines(found, place, cuts_dev)) for cuts_dev in (True, False))
+    cuts_dev = len(rows) >= _MIN_ROWS_FOR_DEV and (_loads(with_dev, target) or not _loads(without, target))
+    _create(target, "task", with_dev if cuts_dev else without)
+
+
+def _loads(lines: Sequence[str], target: Path) -> bool:
+    """Few groups, or a rare label, can leave too little for a dev split."""
+    try:
+        load_dataset(Task.parse(parse_document("\n".join(["name: draft", *lines]), target)))
+    except InputError:
+        return False
+    return True
+
+
+def _task_lines(found: Guess, place: dict[str, str], cuts_dev: bool) -> Iterator[str]:
+    yield "# Proposed from the data file. Check the roles: `harness show` prints items as a model will see them."
+    yield f"kind: {found.kind}  # {_KINDS[found.kind]}"
+    yield "data:"
+    if found.split:
+        column, values = found.split
+        yield from (f"  {split}: {_flow(place | {'where': {column: value}})}" for split, value in values.items())
+    else:
+        yield f"  {'all' if cuts_dev else 'test'}: {_flow(place)}"
+    yield "fields:  # role: column"
+    order = sorted(found.fields, key=lambda role: (role == "label", role not in ("id", "group")))
+    yield from (f"  {role}: {_flow(found.fields[role])}" for role in order)
+    if "group" not in found.fields:
+        yield "  # group: COLUMN  # for rows that are not independent; by default, those with the same first text"
+    if found.unused:
+        yield f"# Not used: {_flow(found.unused)}. For a score by a column's values, add `slices: {{NAME: COLUMN}}`."
+    if found.labels:
+        yield f"labels: {_flow(found.labels)}  # a model reads these, so `label_map` can give codes their words"
+    if found.label_map:
+        yield f"label_map: {_flow(found.label_map)}  # the position of each answer's option, from 0"
+    if found.label_is:
+        yield f"label_is: {found.label_is}"
+    if found.blanks:
+        filled = (
+            f"row[{json.dumps(column, ensure_ascii=False)}] | default(none) not in [none, '']"
+            for column in found.blanks
+        )
+        yield f"filter: {_flow('{{ ' + ' and '.join(filled) + ' }}')}  # rows with an empty cell are left out"
+    if cuts_dev and not found.split:
+        yield "splits:"
+        yield "  dev: {from: all, size: 0.2}  # settings and checkpoints are chosen on these"
+        yield "  test: {from: all}  # the rest"
+        yield "  # train: {from: all, size: 0.5}  # for training a classifier"
+    yield "# board: mine  # tasks that name one board are ranked together"
+
+
+def new_submission(name: str, target: Path, tasks: Sequence[str], allow_code: bool) -> None:
+    folder = Path(name).expanduser()
+    repository = Repository.model_construct(name=str(folder.absolute()) if folder.is_dir() else name)
+    model = resolve(repository, trusted=allow_code)
+    shape, kinds = load_tokenizer(model).shape, {load_task(task).kind for task in tasks}
+    references = [task if task in shipped("tasks") else _relative(Path(task), target) for task in tasks]
+    lines = ["# Proposed from the model's configuration.", "model:"]
+    if model.folder:
+        path = _relative(model.folder, target)
+        lines.append(f"  name: {_flow(path if path.startswith('.') else f'./{path}')}")
+    else:
+        lines += [f"  name: {_flow(name)}", f"  revision: {model.identity}  # so that the weights can't change"]
+    if kinds == {"explanation"}:
+        lines.append(f"method: {{name: probe}}  # five of its layers 0 to {shape.layers}; `layers` names others")
+    elif shape.labels:
+        lines += [
+            "method:",
+            f"  name: classifier  # its head's labels, {_flow(list(shape.labels))}, are matched by name",
+        ]
+        lines.append(f"  # labels: {_flow({shape.labels[0]: 'entailment'})}  # if the task has other names for them")
+    elif shape.family == "encoder":
+        lines.append("method: {name: similarity}  # compares embeddings; an encoder can't score text")
+        lines.append("# To train it on each task, use the method `classifier`, and add:")
+        lines.append("# training: {stage: classification, adapter: seq_bn}")
+    else:
+        lines.append("method: {name: likelihood}  # which answer it finds likelier; `shots: 5` adds solved examples")
+        if shape.family == "decoder":
+            lines += ["# To fine-tune it on your own text first:", "# training: {stage: causal-lm, corpus: text.txt}"]
+    lines.append(f"tasks: {_flow(references or ['ordering', 'syllogisms'])}  # shipped names, or task files")
+    _create(target, "submission", lines)

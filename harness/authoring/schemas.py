@@ -1,0 +1,62 @@
+"""JSON Schemas of the YAML files, for completion in editors. `make schemas` writes them into schemas/.
+
+They allow every shorthand and require little, since `extends` can supply any key. `harness validate` is the judge.
+"""
+
+import inspect
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from harness.files import shipped_root
+from harness.specs.base import FileSpec
+from harness.specs.submission import Submission
+from harness.specs.task import Task
+
+SPECS: dict[str, type[FileSpec]] = {"task": Task, "submission": Submission}
+
+
+def schema_file(kind: str) -> Path:
+    return shipped_root() / "schemas" / f"{kind}.json"
+
+
+class _AsWritten(GenerateJsonSchema):
+    def str_schema(self, schema: Any) -> Any:
+        return {"type": ["string", "number", "boolean"]}  # every scalar is read as text
+
+    def function_before_schema(self, schema: Any) -> Any:
+        """A list can be written as its one entry, and a block as its name or path."""
+        inner = self.generate_inner(schema["schema"])
+        if inspect.ismethod(schema["function"]["function"]):  # a model's own validator
+            return inner
+        return {"anyOf": [inner, inner["items"] if inner.get("type") == "array" else {"type": "string"}]}
+
+    def tagged_union_schema(self, schema: Any) -> Any:
+        return {"anyOf": [self.generate_inner(choice) for choice in schema["choices"].values()]}
+
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        return False
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def schema(kind: str) -> str:
+    found = SPECS[kind].model_json_schema(schema_generator=_AsWritten)
+    if kind == "submission":
+        parts = found["$defs"]
+        parts["Grid"] = parts["Grid"]["properties"]["options"]["items"]
+        for stage in (parts[choice["$ref"].rpartition("/")[2]]["properties"] for choice in parts["Grid"]["anyOf"]):
+            lists = {key: own for key, own in stage.items() if key not in ("stage", "corpus")}
+            stage |= {key: {"anyOf": [own, {"type": "array", "items": own}]} for key, own in lists.items()}
+        removable = {key: {"anyOf": [own, {"type": "null"}]} for key, own in found["properties"].items()}
+        found["properties"] = {"extends": {"type": "string"}} | removable
+    return json.dumps({"$schema": GenerateJsonSchema.schema_dialect} | found, indent=1) + "\n"
+
+
+if __name__ == "__main__":
+    for each in SPECS:
+        schema_file(each).parent.mkdir(exist_ok=True)
+        schema_file(each).write_text(schema(each), encoding="utf-8")

@@ -1,0 +1,93 @@
+"""Many submissions, several workers, and a real local Ray."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.toys import ANIMALS, harness, predictions, result, submission, write
+
+
+@pytest.fixture
+def sweep(tiny, claims):
+    """Two submissions with one recipe, beside their task."""
+    write("text.txt", " ".join(f"See the {animal} run." for animal in ANIMALS * 20))
+    stage = {"stage": "causal-lm", "corpus": "text.txt", "block_size": 16, "checkpoints": 2}
+    submission(tiny, "likelihood", "first", training=stage)
+    submission(tiny, "similarity", "second", training=stage)
+    return "."
+
+
+def assert_same(folder, other):
+    for name in ("first", "second"):
+        own, expected = (predictions(f"{each}/{name}/claims") for each in (folder, other))
+        assert [row["score"] for row in own] == pytest.approx([row["score"] for row in expected], abs=1e-3)
+        assert result(f"{folder}/{name}/claims")["selected"] == result(f"{other}/{name}/claims")["selected"]
+
+
+def test_a_folder_runs_shared_jobs_once_and_a_failure_stops_no_other(sweep, tiny):
+    write("broken.yaml", "model: [")
+    submission(tiny, "classifier", "headless")
+    outcome = harness("run", "--submission", sweep, status=2)
+    assert outcome.stderr.count("train causal-lm:") == 1
+    summary = dict(re.findall(r"^(\S+) +(complete|refused)", outcome.stdout, re.MULTILINE))
+    assert summary == {"first": "complete", "second": "complete", "headless": "refused", "broken.yaml": "refused"}
+    assert result("runs/headless/claims")["status"] == "failed"
+
+
+def test_several_workers_give_the_result_of_one(sweep, monkeypatch, capfd):
+    harness("run", "--submission", sweep, "--out", "alone")
+    monkeypatch.setenv("HARNESS_CACHE", str(Path("other-cache").absolute()))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert "predict" not in harness("run", "--submission", sweep, "--device", "cpu,cpu").stderr
+    assert capfd.readouterr().err.count("train causal-lm:") == 1
+    assert_same("runs", "alone")
+
+
+ON_RAY = """
+import json, os, signal, subprocess, sys, time
+from pathlib import Path
+import psutil
+
+subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+run = subprocess.Popen([sys.executable, "-m", "harness", "run", "--submission", ".", "--ray", "--device", "cpu"])
+killed = False
+while not killed and run.poll() is None:
+    time.sleep(0.005)
+    for state in Path("ray-cache").glob("jobs/train-*/unfinished/state.pt"):
+        lock = str(state.parents[1].absolute() / "lock")
+        for worker in psutil.Process(run.pid).children(recursive=True):
+            if worker.name().startswith("ray::_run") and lock in [file.path for file in worker.open_files()]:
+                worker.send_signal(signal.SIGKILL)
+                killed = True
+print(json.dumps({"killed": killed, "status": run.wait()}))
+"""
+
+
+def test_ray_gives_the_local_result_although_a_worker_is_killed(sweep):
+    """Ray probes the network as it starts, so it runs in a namespace that has only loopback."""
+    isolation = ["unshare", "--net", *(["--map-root-user"] if os.getuid() else [])]
+    if not (shutil.which("ip") and shutil.which("unshare")) or subprocess.run([*isolation, "true"]).returncode:
+        pytest.skip("needs ip, unshare, and the right to make a network namespace")
+    write("home/ray_bootstrap_config.yaml", "max_workers: 0\n")
+    settings = dict.fromkeys(
+        ["RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"], "0"
+    )
+    settings |= {"HOME": str(Path("home").absolute()), "HARNESS_CACHE": str(Path("ray-cache").absolute())}
+    done = subprocess.run(
+        [*isolation, sys.executable, "-c", ON_RAY],
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert done.stdout and json.loads(done.stdout.splitlines()[-1]) == {"killed": True, "status": 0}, (
+        done.stdout + done.stderr
+    )
+    harness("run", "--submission", sweep, "--out", "alone")
+    assert_same("runs", "alone")

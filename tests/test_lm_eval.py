@@ -1,0 +1,223 @@
+"""HarnessLM against lm-eval's HFLM, lm-eval's tasks as ours, and evaluate's metrics."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from lm_eval import simple_evaluate
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+from lm_eval.tasks import TaskManager
+from sklearn.metrics import matthews_corrcoef
+
+from harness import HarnessLM
+from harness.errors import InputError
+from tests.toys import ANIMALS, DISTILGPT2, harness, predictions, result, save_model, submission, write
+
+LONG = " ".join(f"The {animal} sleeps in the barn." for animal in ANIMALS * 3)
+
+
+@pytest.fixture(scope="module")
+def both():
+    return HarnessLM(DISTILGPT2, "cpu", max_length=48), HFLM(DISTILGPT2, device="cpu", max_length=48)
+
+
+@pytest.fixture(autouse=True)
+def no_counting(monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
+
+
+def ask(model, kind, *arguments):
+    return getattr(model, kind)([Instance(kind, {}, each, 0) for each in arguments], disable_tqdm=True)
+
+
+def test_loglikelihoods_equal_hflms(both):
+    pairs = [("The cat sat on the", " mat"), ("Answer: ", "yes"), ("", "The cat sleeps."), (LONG, " The cat sleeps")]
+    pairs += [
+        ("The United States of", " America"),
+        ("The United States of", " Mexico and more"),
+        ("Zoë said\n", "“hi”"),
+    ]
+    ours, theirs = (ask(model, "loglikelihood", *pairs) for model in both)
+    assert [score for score, _ in ours] == pytest.approx([score for score, _ in theirs], abs=1e-3)
+    assert [greedy for _, greedy in ours] == [greedy for _, greedy in theirs] and ours[4][1] and not ours[5][1]
+
+
+def test_a_split_within_a_word_loses_no_characters(both):
+    (ours,), (theirs,) = (ask(model, "loglikelihood", ("I am walk", "ing home")) for model in both)
+    assert ours[0] == pytest.approx(ask(both[1], "loglikelihood", ("I am", " walking home"))[0][0], abs=1e-3)
+    assert ours[0] < theirs[0] - 1
+
+
+def test_rolling_loglikelihoods_equal_hflms(both):
+    ours, theirs = (ask(model, "loglikelihood_rolling", ("Hi",), (LONG,), (LONG[:300],)) for model in both)
+    assert ours == pytest.approx(theirs, abs=1e-3)
+
+
+def test_generations_equal_hflms(both):
+    asks = [
+        ("The capital of France", {"until": ["."], "max_gen_toks": 12}),
+        (LONG, {"until": "barn", "max_gen_toks": 9}),
+    ]
+    asks += [("One, two,", {"until": [], "max_new_tokens": 5, "do_sample": False}), asks[0]]
+    ours, theirs = (ask(model, "generate_until", *asks) for model in both)
+    assert ours == theirs and all(ours)
+
+
+def test_repeated_samples_differ_and_an_unknown_option_is_refused(both):
+    options = {"do_sample": True, "temperature": 0.9, "top_k": 40, "max_gen_toks": 8}
+    assert len(set(ask(both[0], "generate_until", *[("Once upon a time", options)] * 3))) == 3
+    greedy, narrow = ask(both[0], "generate_until", ("Once", {"max_gen_toks": 8}), ("Once", options | {"top_k": 1}))
+    assert greedy == narrow
+    with pytest.raises(InputError, match="num_beams=4"):
+        ask(both[0], "generate_until", ("Once", {"num_beams": 4}))
+
+
+@pytest.fixture
+def folder(isolated):
+    """lm-eval tasks over a local file, and a group of two of them."""
+    rows = [
+        {"q": f"The {a} is", "options": ["asleep", "a long word", "red"], "gold": n % 3}
+        for n, a in enumerate(ANIMALS * 2)
+    ]
+    data = write("rows.jsonl", "\n".join(json.dumps(row | {"q": f"{n}. {row['q']}"}) for n, row in enumerate(rows)))
+    files = {"test": str(Path(data).absolute())}
+    common = {
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": files, "cache_dir": str(Path("hf").absolute())},
+        "test_split": "test",
+    }
+    choice = {"output_type": "multiple_choice", "doc_to_text": "q", "doc_to_choice": "options", "doc_to_target": "gold"}
+    choice["metric_list"] = [{"metric": "acc"}, {"metric": "acc_norm"}, {"metric": "mcc"}]
+    writing = {"output_type": "generate_until", "doc_to_text": "q", "doc_to_target": "a"}
+    writing |= {"generation_kwargs": {"until": ["."], "max_gen_toks": 4}, "metric_list": [{"metric": "exact_match"}]}
+    steps = [{"function": "regex", "regex_pattern": "(a)", "fallback": "b"}, {"function": "take_first"}]
+    tasks = {
+        "pick": choice,
+        "pair": choice | {"doc_to_text": "", "doc_to_choice": "{{[q, options[gold]]}}", "doc_to_target": 0},
+        "say": writing | {"filter_list": [{"name": "letter", "filter": steps}]},
+        "read": {"output_type": "loglikelihood_rolling", "doc_to_text": "", "doc_to_target": "q"},
+    }
+    for name, task in tasks.items():
+        write(f"lm/{name}.yaml", yaml.safe_dump({"task": name} | common | task))
+    write("lm/both.yaml", "group: both\ntask: [pick, pair]")
+    return "lm"
+
+
+def evaluated(model, tasks, **more):
+    manager = TaskManager(include_path="lm", include_defaults=False)
+    return simple_evaluate(model=model, tasks=tasks, task_manager=manager, bootstrap_iters=0, **more)
+
+
+def test_simple_evaluate_gives_hflms_results_with_shots_and_a_chat_template(folder, tmp_path):
+    model = save_model(tmp_path / "chat")
+    write(model / "chat_template.jinja", "{% for m in messages %}<{{ m.role }}>{{ m.content }}\n{% endfor %}Reply:\n")
+    options = {"num_fewshot": 2, "apply_chat_template": True, "fewshot_as_multiturn": True}
+    ours, theirs = (
+        evaluated(each, ["pick", "say"], **options)
+        for each in (HarnessLM(model, "cpu"), HFLM(str(model), device="cpu"))
+    )
+    assert ours["results"] == theirs["results"] and "<assistant>" in ours["samples"]["pick"][0]["arguments"][0][0]
+    assert [each["resps"] for each in ours["samples"]["say"]] == [each["resps"] for each in theirs["samples"]["say"]]
+
+
+def ours(name, **more):
+    return write(f"{name}.yaml", yaml.safe_dump({"kind": "lm-eval", "task": name, "include_path": "lm"} | more))
+
+
+def test_an_lm_eval_task_gives_lm_evals_scores_item_by_item_with_intervals_and_pages(folder, tiny):
+    tasks = [ours("pick", shots=1), ours("say", primary="exact_match,letter", shots=1)]
+    harness("run", "--submission", submission(tiny, tasks=tasks), "--allow-code")
+    theirs = evaluated(HFLM(str(tiny), device="cpu"), ["pick", "say"], num_fewshot=1)
+    for task, names in {"pick": ["acc", "acc_norm"], "say": ["exact_match,letter"]}.items():
+        found, rows = result(f"runs/mine/{task}"), predictions(f"runs/mine/{task}")
+        assert list(found["metrics"]) == names and found["submission"]["regime"] == "few-shot"
+        for name, metric in found["metrics"].items():
+            assert [row["values"][name] for row in rows] == [
+                each[name.partition(",")[0]] for each in theirs["samples"][task]
+            ]
+            assert 0 < metric["low"] < metric["value"] < metric["high"] < 1
+    assert result("runs/mine/pick")["chance"] == pytest.approx(1 / 3) and "cat" not in json.dumps(
+        predictions("runs/mine/pick")
+    )
+    assert "The cat is" in Path("runs/_pages/items.mine.pick.html").read_text()
+    harness("compare", "runs/mine", "runs/mine", "--exact")
+    harness("publish", "runs/mine", "--task", tasks[0], "--task", tasks[1], "--site", "site", "--allow-code")
+
+
+def test_a_group_has_a_slice_for_each_task_and_chooses_among_checkpoints(folder, tiny, monkeypatch):
+    monkeypatch.setattr(
+        "lm_eval.tasks.manager.__file__", str(Path("lm/none/manager.py").absolute())
+    )  # it is slow to index
+    write("text.txt", "The cat is asleep. " * 60)
+    stage = {"stage": "causal-lm", "corpus": "text.txt", "block_size": 16, "checkpoints": 2}
+    task = ours("both", splits={"dev": {"from": "test", "size": 0.25}})
+    harness("run", "--submission", submission(tiny, tasks=[task], training=stage), "--allow-code")
+    found = result("runs/mine/both")
+    assert (found["n"], len(found["candidates"]), list(found["slices"]["task"])) == (36, 2, ["pair", "pick"])
+
+
+@pytest.mark.parametrize(
+    ("task", "flag", "message"),
+    [
+        ("pick", [], "use --allow-code"),
+        ("say", ["--allow-code"], "exact_match,letter"),
+        ("read", ["--allow-code"], "use `harness lm-eval`"),
+    ],
+)
+def test_an_lm_eval_task_that_cant_run_says_why(folder, tiny, task, flag, message):
+    assert message in harness("run", "--submission", submission(tiny, tasks=[ours(task)]), *flag, status=2).stderr
+
+
+def test_the_command_is_lm_evals_with_our_engine(folder, tiny, monkeypatch):
+    monkeypatch.setattr("lm_eval.tasks.manager.__file__", str(Path("lm/none/manager.py").absolute()))
+    table = harness("lm-eval", "--model_args", f"pretrained={tiny}", "--tasks", "read", "--include_path", "lm").stdout
+    expected = evaluated(HFLM(str(tiny), device="cpu"), ["read"])["results"]["read"]["bits_per_byte,none"]
+    assert table.startswith("harness (") and f"{expected:.3f}"[:-1] in table
+
+
+def test_importing_harness_loads_no_library():
+    code = "import harness, sys; print(sorted({'torch', 'lm_eval', 'pandas', 'pydantic'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+METRIC = """
+import datasets
+import evaluate
+from sklearn.metrics import matthews_corrcoef
+
+open("ran", "w").close()
+
+
+class Phi(evaluate.Metric):
+    def _info(self):
+        features = datasets.Features({name: datasets.Value("int32") for name in ("predictions", "references")})
+        return evaluate.MetricInfo(description="", citation="", features=features)
+
+    def _compute(self, predictions, references, scale=1):
+        return {"phi": scale * matthews_corrcoef(references, predictions), "count": len(references)}
+"""
+
+
+def test_an_evaluate_metric_runs_only_with_the_flag_and_gets_an_interval(claims, tiny):
+    write("phi.py", METRIC)
+    write(
+        claims, Path(claims).read_text() + "extra_metrics: [group_accuracy, {evaluate: phi.py, options: {scale: 100}}]"
+    )
+    harness("validate", claims)
+    assert (
+        "claims.yaml:12: extra_metrics[1]"
+        in harness("run", "--submission", submission(tiny, "similarity"), status=2).stderr
+    )
+    assert not Path("ran").exists()
+    harness("run", "--submission", "mine.yaml", "--allow-code")
+    phi, rows = result()["metrics"]["phi"], predictions()
+    assert phi["value"] == pytest.approx(
+        100 * matthews_corrcoef(*zip(*((r["label"], r["prediction"]) for r in rows), strict=True))
+    )
+    assert phi["low"] < phi["value"] < phi["high"]
+    harness("publish", "runs/mine", "--task", claims, "--site", "site")
+    assert "Phi" in Path("site/_pages/task.claims.html").read_text()
