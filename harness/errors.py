@@ -3,7 +3,7 @@
 import difflib
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 MAKE_ROOM = "make room with `harness cache --prune`, or set HARNESS_CACHE to a larger disk"
 
@@ -24,10 +24,15 @@ class IncompleteError(HarnessError):
     """Part of the work is done and kept. Running again continues it."""
 
 
-def is_disk_full(error: BaseException | None) -> bool:
-    """Libraries wrap this in errors of their own."""
-    signs = map(os.strerror, (errno.ENOSPC, errno.EDQUOT))
-    return error is not None and (any(sign in str(error) for sign in signs) or is_disk_full(error.__context__))
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error and those behind it, which libraries wrap in their own."""
+    while error:
+        yield error
+        error = error.__context__
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return any(os.strerror(number) in str(cause) for cause in causes(error) for number in (errno.ENOSPC, errno.EDQUOT))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -207,7 +207,7 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_time_and_memory():
         return write(f"{name}.yaml", json.dumps({"kind": "verification", "data": {"test": source}, "fields": fields}))
 
     write_csv("a.csv", [["text", "label"], ["x" * 2000, "yes"], ["y", "no"]])
-    write("long.jsonl", json.dumps({"text": "x" * 1_000_001, "label": 1}))
+    write("long.jsonl", json.dumps({"text": "x" * 1_000_001, "label": 1}) + '\n{"text": "y", "label": 0}')
     Path("bomb.csv.gz").write_bytes(gzip.compress(bytes(2**24)) * 65)
     with zipfile.ZipFile("bomb.zip", "w") as zipped:
         zipped.writestr("a.csv", "text,label")

@@ -13,6 +13,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 import torch
 import yaml
@@ -84,7 +85,7 @@ def test_two_runs_at_once_share_the_work(everything):
     logs = Path("0.txt").read_text() + Path("1.txt").read_text()
     assert [run.exitcode for run in runs] == [0, 0], logs
     titles = re.findall(r"^(.*): [\d,]+ \w+ in", logs, re.MULTILINE)
-    assert len(titles) > 6 and len(titles) == len(set(titles))
+    assert len(titles) == len(list(Path("cache/jobs").iterdir())) + 1 == 9  # with the download
     assert (
         read_record(Path("runs/mine/claims")).result.status == "complete"
         and "mine" in Path("runs/index.html").read_text()
@@ -171,7 +172,8 @@ def test_a_web_page_in_place_of_a_data_file_is_named():
 def test_a_gated_or_missing_model_gets_its_fix(claims, monkeypatch, status, code, fix):
     with serving(lambda request: (status, b"", {"X-Error-Code": code})) as server:
         template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr("huggingface_hub.file_download.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        assert huggingface_hub.hf_hub_url("a/b", "c").startswith(server.url)
         assert fix in harness("run", "--submission", submission("nobody/nothing"), status=2).stderr and server.seen
 
 

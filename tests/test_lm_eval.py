@@ -11,7 +11,7 @@ from lm_eval import simple_evaluate
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
-from sklearn.metrics import matthews_corrcoef
+from sklearn.metrics import f1_score
 
 from harness import HarnessLM
 from harness.errors import InputError
@@ -54,7 +54,7 @@ def test_a_split_within_a_word_loses_no_characters(both):
 
 def test_rolling_loglikelihoods_equal_hflms(both):
     ours, theirs = (ask(model, "loglikelihood_rolling", ("Hi",), (LONG,), (LONG[:300],)) for model in both)
-    assert ours == pytest.approx(theirs, abs=1e-3)
+    assert ours == pytest.approx(theirs, rel=2e-5)
 
 
 def test_generations_equal_hflms(both):
@@ -187,7 +187,7 @@ def test_importing_harness_loads_no_library():
 METRIC = """
 import datasets
 import evaluate
-from sklearn.metrics import matthews_corrcoef
+from sklearn.metrics import f1_score
 
 open("ran", "w").close()
 
@@ -198,7 +198,7 @@ class Phi(evaluate.Metric):
         return evaluate.MetricInfo(description="", citation="", features=features)
 
     def _compute(self, predictions, references, scale=1):
-        return {"phi": scale * matthews_corrcoef(references, predictions), "count": len(references)}
+        return {"phi": scale * f1_score(references, predictions, average="macro"), "count": len(references)}
 """
 
 
@@ -215,9 +215,8 @@ def test_an_evaluate_metric_runs_only_with_the_flag_and_gets_an_interval(claims,
     assert not Path("ran").exists()
     harness("run", "--submission", "mine.yaml", "--allow-code")
     phi, rows = result()["metrics"]["phi"], predictions()
-    assert phi["value"] == pytest.approx(
-        100 * matthews_corrcoef(*zip(*((r["label"], r["prediction"]) for r in rows), strict=True))
-    )
+    labels, answers = ([row[key] for row in rows] for key in ("label", "prediction"))
+    assert phi["value"] == pytest.approx(100 * f1_score(labels, answers, average="macro"))
     assert phi["low"] < phi["value"] < phi["high"]
     harness("publish", "runs/mine", "--task", claims, "--site", "site")
     assert "Phi" in Path("site/_pages/task.claims.html").read_text()

@@ -12,7 +12,7 @@ from harness.errors import InputError
 from harness.types import Kind
 
 _NAMES = {
-    "id": r"(\w+_|pair|item|row)?(id|idx|uid|guid)|nr|no|number|index|#|",
+    "id": r"(\w+_|pair|item|row)?(id|idx|uid|guid)|nr|no|number|index|#",
     "group": r"(group|story|passage|document|doc|cluster)_?id|group",
     "label": r"(\w+_)?labels?|gold|answer(_?key)?|(correct|right)(_\w+)?|class|target|sentiment|verdict|truth|true|y",
     "choices": r"choices|options|endings",

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 
-from harness.errors import HarnessError, InputError, first_line
+from harness.errors import HarnessError, InputError, causes, first_line
 from harness.models import adapting
 from harness.models.adapter_files import is_adapter
 from harness.models.devices import is_out_of_memory
@@ -91,7 +91,7 @@ def loading_errors(folder: Path) -> Iterator[None]:
     except Exception as error:  # a stranger's files fail in many ways, and each is bad input
         if is_out_of_memory(error):
             raise HarnessError("the model does not fit in memory; use a larger device, or `dtype: bfloat16`") from None
-        if isinstance(error, pickle.UnpicklingError) and "weights_only" in str(error):
+        if any(isinstance(cause, pickle.UnpicklingError) and "weights_only" in str(cause) for cause in causes(error)):
             raise InputError(
                 f"{folder} holds pickled objects, which can run code; if you trust them, use --allow-code"
             ) from None

@@ -23,7 +23,7 @@ def check(
     reference: str, download: bool = False, progress: Progress = no_progress, allow_code: bool = False
 ) -> list[str]:
     """Read all data that is on this machine, or with `download` all data. Say what was found, or raise all faults."""
-    faults, findings = Faults(), []
+    faults, findings = Faults(), list[str]()
     spec = faults.attempt(load_any, reference, faults)
     tasks = (
         [spec] if isinstance(spec, Task) else faults.attempt(load_tasks, spec) if isinstance(spec, Submission) else []
