@@ -1,12 +1,14 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-# The checksum of DBRD's archive is quoted from others, and has not been confirmed.
-TASKS ?= $(filter-out tasks/dbrd.yaml,$(wildcard tasks/*.yaml))
+# These have not been run: their checksums are quoted from others, or their data is lm-eval's to fetch.
+TASKS ?= $(filter-out tasks/dbrd.yaml tasks/esnli.yaml tasks/blimp.yaml,$(wildcard tasks/*.yaml))
+DEVICE ?= auto
+SITE ?= leaderboard
 READY := .venv/installed
 READY_TO_DEVELOP := .venv/installed-dev
 
-.PHONY: quickstart install test test-slow lint format leaderboard regression validate
+.PHONY: quickstart install test test-slow lint format leaderboard schemas benchmark evaluate regression validate
 
 quickstart: $(READY)
 	$(BIN)/harness run --submission quickstart
@@ -31,6 +33,18 @@ format: $(READY_TO_DEVELOP)
 
 leaderboard: $(READY)
 	$(BIN)/harness leaderboard
+
+schemas: $(READY)
+	$(BIN)/python -m harness.authoring.schemas
+
+benchmark: $(READY)
+	$(BIN)/python -m benchmarks.speed $(BENCHMARK_OPTIONS)
+
+# Runs SUBMISSION in a container, and publishes it as run by the project.
+evaluate: $(READY)
+	rm -rf build/evaluate
+	$(BIN)/harness run --submission "$(SUBMISSION)" --container --device $(DEVICE) --out build/evaluate
+	$(BIN)/harness publish --by-project --site "$(SITE)" build/evaluate/[!_]*/
 
 # Scores a small untrained model, and fails unless it predicts what its published result holds.
 regression: $(READY)

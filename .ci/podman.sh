@@ -1,10 +1,10 @@
-# Source this as root, on a Debian machine that can't reach a registry. It gives Podman a base image made from Debian's
-# packages, and tells harness to build on that one. docs/containers.md has the ordinary way.
+# Source this as root, on a Debian machine that has Podman. It makes a base image from Debian's packages, and tells
+# harness to build on that one, so that no registry is needed.
 state="${PODMAN_STATE:-$PWD/build/podman}"
 mkdir -p "$state"
-if ! command -v podman > /dev/null || ! command -v mmdebstrap > /dev/null; then
+if ! command -v mmdebstrap > /dev/null; then
     apt-get update -qq
-    apt-get install -y -qq --no-install-recommends podman buildah runc catatonit mmdebstrap > /dev/null
+    apt-get install -y -qq --no-install-recommends mmdebstrap > /dev/null
 fi
 export CONTAINERS_CONF="$state/containers.conf"
 cat > "$CONTAINERS_CONF" <<CONF

@@ -9,11 +9,11 @@ from pydantic import BaseModel
 
 from harness.cli import main
 from harness.results.format import Result
-from harness.specs import methods, models, sources, submission, task, training
+from harness.specs import methods, models, probes, sources, submission, task, training
 from tests.conftest import ROOT
 from tests.toys import harness, result, write
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -39,19 +39,47 @@ def test_the_examples_of_own_tasks_run():
     for command in commands(page):
         harness(*command)
     assert result("runs/mine/claims")["n"] == 4 and result("runs/distilgpt2-likelihood/quiz")["n"] == 2
+    assert result("runs/distilgpt2/reviews")["task"]["labels"] == ["bad", "good"]
+
+
+def test_the_python_example_runs(capsys):
+    exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[0])
+    assert "True [('ordering', 'no detectable change')" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_every_other_run_of_the_manual_can_be_planned(real_data):
+    for name in ("submissions", "tasks"):
+        Path(name).symlink_to(ROOT / name)
+    write("sweep/first.yaml", "extends: gpt2-subtitles")
+    write_files(MANUAL)
+    own = commands((ROOT / "docs/tasks.md").read_text())
+    for command in (command for command in commands(PAGES[0].read_text()) if command[0] == "new"):
+        harness(*command)
+    for command in (command for command in commands(MANUAL) if command[0] == "run" and command not in own):
+        assert "To do: " in harness(*command, "--dry-run").stdout
 
 
 def test_every_command_line_is_understood():
+    write_files(MANUAL)
     for name, *arguments in commands(MANUAL):
-        assert main.commands[name].make_context(name, arguments)
+        command = main.commands[name]
+        if name == "new":
+            command, arguments = command.commands[arguments[0]], arguments[1:]
+        assert command.make_context(name, arguments)
 
 
 def test_every_option_and_key_is_documented():
-    options = {name for command in main.commands.values() for option in command.params for name in option.opts}
+    options = {
+        name
+        for command in [*main.commands.values(), *main.commands["new"].commands.values()]
+        for option in command.params
+        for name in option.opts
+    }
     assert [name for name in options if name.startswith("--") and name not in MANUAL] == []
     specs = [
         each
-        for module in (methods, models, sources, submission, task, training)
+        for module in (methods, models, probes, sources, submission, task, training)
         for each in vars(module).values()
         if isinstance(each, type) and issubclass(each, BaseModel)
     ]

@@ -13,5 +13,7 @@ jobs:
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
       - uses: mamba-org/setup-micromamba@v2
+      - name: Let the tests make their own network and mount namespaces
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: make lint, and make test
         run: .ci/run

@@ -139,7 +139,7 @@ class Task(FileSpec):
     slices: dict[str, TemplateText] = Field(default_factory=dict)
     splits: Splits = Splits()
     primary: str | None = None
-    extra_metrics: OneOrMore[ExtraMetric] = ()
+    extra_metrics: tuple[ExtraMetric, ...] = ()
 
     probe: ProbeSettings = ProbeSettings()
     judge: Judge | None = None
@@ -188,7 +188,7 @@ class Task(FileSpec):
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
         for key in sorted(self.model_fields_set & _KINDS_OF_KEY.keys()):
-            if self.kind not in _KINDS_OF_KEY[key]:
+            if getattr(self, key) and self.kind not in _KINDS_OF_KEY[key]:
                 raise KeyFault([key], f"a task of the kind {self.kind} has no use for this; remove the key")
         for key in ["task"] if self.kind == "lm-eval" else ["data", "fields"]:
             if key not in self.model_fields_set:
