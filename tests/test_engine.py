@@ -13,7 +13,7 @@ from harness.errors import HarnessError, InputError
 from harness.models.devices import Budget
 from harness.models.engine import Engine, unwatched
 from harness.models.generation import generate
-from harness.models.linear import speed_up
+from harness.models.linear import _Linear, speed_up
 from harness.models.local import LocalBackend
 from harness.models.requests import Classify, Embed, Generate, Score
 from harness.models.shape import shape_of
@@ -267,3 +267,28 @@ def test_sampling_draws_from_the_nucleus_in_proportion():
     tokens, counts = drawn.unique(return_counts=True)
     assert tokens.tolist() == [3, 300, 599]
     assert (counts / 5000).tolist() == pytest.approx([0.5 / 0.93, 0.28 / 0.93, 0.15 / 0.93], abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "mistral"])
+def test_lanes_side_by_side_give_plain_scores(name):
+    model, engine = pair(name)
+    rng = np.random.default_rng(1)
+    continuations = [(context[:5], option) for _ in range(16) for context, option in branching(rng)]
+    rows = []
+    engine = Engine(engine.model, engine.shape, Budget(21, stretch=7))
+    with engine.model.get_input_embeddings().register_forward_hook(lambda _, given, __: rows.append(len(given[0]))):
+        found = sums(engine, continuations)
+    assert max(rows) > 1 and engine.last_mlp is not None
+    assert found == pytest.approx([plain_logprob(model, *each) for each in continuations], abs=1e-3)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_onednns_gradients_are_torchs(transposed):
+    torch.manual_seed(0)
+    x, bias = torch.randn(3, 5, 8, requires_grad=True), torch.randn(6, requires_grad=True)
+    weight = torch.randn((8, 6) if transposed else (6, 8), requires_grad=True)
+    ours, plain = (
+        torch.autograd.grad(product(x, weight.t() if transposed else weight, bias).sin().sum(), (x, weight, bias))
+        for product in (_Linear.apply, torch.nn.functional.linear)
+    )
+    torch.testing.assert_close(ours, plain)

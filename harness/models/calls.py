@@ -1,7 +1,8 @@
 """Ways of calling a model that scoring and training share."""
 
+import contextlib
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -42,3 +43,21 @@ def logits_at(model: Any, inputs: dict[str, Any], positions: Any) -> Tensor:
         if hook:
             hook.remove()
     return logits if narrowed else logits[positions]
+
+
+@contextlib.contextmanager
+def only_at(layer: Any, positions: Tensor) -> Iterator[None]:
+    """A layer that treats each position by itself is run only at these, and gives zeros elsewhere."""
+    shapes = []
+
+    def narrow(layer: Any, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        shapes.append(arguments[0].shape[:2])
+        return (arguments[0].flatten(0, 1)[positions][None],)
+
+    def widen(layer: Any, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        whole = output.new_zeros(*shapes.pop(), output.shape[-1])
+        whole.flatten(0, 1)[positions] = output[0]
+        return whole
+
+    with layer.register_forward_pre_hook(narrow), layer.register_forward_hook(widen):
+        yield

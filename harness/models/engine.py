@@ -4,6 +4,7 @@ Sharing prefixes and padding are exact for most models, but not for all. The eng
 each on the loaded model, compares with plain passes, and uses only what agrees.
 """
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +16,7 @@ import torch
 from torch import Tensor
 
 from harness.errors import InputError
-from harness.models.calls import accepts, classifier_inputs, logits_at
+from harness.models.calls import accepts, classifier_inputs, logits_at, only_at
 from harness.models.devices import Budget, is_out_of_memory, on_device
 from harness.models.journal import NO_JOURNAL, Journal, Rows
 from harness.models.passes import Pass, length_batches, padded, plain_passes, shared_passes
@@ -150,6 +151,23 @@ class Engine:
             )
         )
 
+    @cached_property
+    @torch.inference_mode()
+    def last_mlp(self) -> Any:
+        """The last block's feed-forward layer, if the states that are read stay the same when it skips the others."""
+        layer = next((layer for name, layer in reversed([*self._body.named_modules()]) if name.endswith(".mlp")), None)
+        inputs = padded([(5, 12, 19, 26)], self.pad, self.model.device) | {"use_cache": False}
+        read = torch.tensor([1, 3], device=self.model.device)
+        try:
+            expected = self._states(inputs)[0, read].float()
+            with only_at(layer, read):
+                error = (self._states(inputs)[0, read] - expected).norm() / expected.norm()
+        except Exception as failure:  # however a model rejects this, it is not to be done
+            if is_out_of_memory(failure):
+                raise
+            return None
+        return layer if error < _TOLERANCE[self.model.dtype] else None
+
     @torch.inference_mode()
     def _agrees(self, passes: Callable[[list[Tokens], list[int], Callable[[Pass], None]], Iterable[int]]) -> bool:
         tokens = tuple(5 + 7 * number % 53 for number in range(40))
@@ -199,12 +217,17 @@ class Engine:
         is_due = np.bincount(owners, ~rows.known, len(counts)) > 0
         is_shared = np.array([len(sequence) <= limit for sequence in sequences], bool)
 
+        def trimmed(step: Pass) -> None:
+            read = on_device(np.unique(step.positions), self.model.device)
+            with only_at(self.last_mlp, read) if self.last_mlp else contextlib.nullcontext():
+                run(step)
+
         def part(chosen: Any) -> tuple[list[Tokens], list[int], Callable[[Pass], None]]:
             indices, reads = np.flatnonzero(chosen).tolist(), np.flatnonzero(chosen[owners])
             return (
                 [sequences[index] for index in indices],
                 [counts[index] for index in indices],
-                lambda step: run(replace(step, reads=reads[step.reads])),
+                lambda step: trimmed(replace(step, reads=reads[step.reads])),
             )
 
         short, short_counts, run_short = part(is_due & is_shared)
