@@ -106,7 +106,7 @@ def test_scores_depend_on_neither_neighbours_nor_the_batch_size(continuations, b
 
 def test_each_shared_prefix_is_computed_once_and_the_output_layer_only_where_read():
     _, engine = pair("gpt2", 12)
-    assert engine.shares
+    assert engine.shares and engine.last_mlp
     read, projected = [], []
     engine.model.transformer.wte.register_forward_hook(lambda layer, inputs, out: read.append(inputs[0].numel()))
     engine.model.lm_head.register_forward_hook(lambda layer, inputs, out: projected.append(out.shape[1]))
@@ -116,7 +116,7 @@ def test_each_shared_prefix_is_computed_once_and_the_output_layer_only_where_rea
 
 def test_the_batch_is_halved_when_memory_runs_out():
     model, engine = pair("llama", 64)
-    assert engine.shares
+    assert engine.shares and engine.last_mlp
 
     def run_out(layer, inputs):
         if inputs[0].shape[1] > 9:
