@@ -40,11 +40,11 @@ schemas: $(READY)
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.speed $(BENCHMARK_OPTIONS)
 
-# Runs SUBMISSION in a container, and publishes it as run by the project.
+# Runs SUBMISSION in a container, and publishes it as run by the project. Its `name` must be its file's.
 evaluate: $(READY)
 	rm -rf build/evaluate
 	$(BIN)/harness run --submission "$(SUBMISSION)" --container --device $(DEVICE) --out build/evaluate
-	$(BIN)/harness publish --by-project --site "$(SITE)" build/evaluate/[!_]*/
+	$(BIN)/harness publish --by-project --site "$(SITE)" "build/evaluate/$(basename $(notdir $(SUBMISSION)))"
 
 # Scores a small untrained model, and fails unless it predicts what its published result holds.
 regression: $(READY)

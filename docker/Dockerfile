@@ -24,7 +24,7 @@ RUN python3 -m venv /opt/venv
 COPY . /source
 RUN --mount=type=secret,id=ca \
     if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi \
-    && /opt/venv/bin/pip install --no-deps --root /built /source
+    && /opt/venv/bin/pip install --no-deps --no-warn-script-location --root /built /source
 
 FROM ${BASE_IMAGE}
 COPY --from=dependencies /opt/venv /opt/venv
@@ -37,6 +37,8 @@ LABEL org.opencontainers.image.title=harness \
       org.opencontainers.image.licenses=Apache-2.0
 # Any uid can run it: none needs a passwd entry, and its home is the temporary folder.
 ENV PATH=/opt/venv/bin:$PATH HOME=/tmp USER=harness NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# torch would compile a few CUDA operations with Triton, which needs a C compiler.
+ENV TORCH_DISABLE_NATIVE_JIT=1
 USER 1000:1000
 WORKDIR /project
 ENTRYPOINT ["harness"]

@@ -14,9 +14,9 @@ from harness.errors import InputError
 from harness.models.spending import Spending
 from harness.results.format import Prediction, Result
 from harness.results.store import outdated, read_predictions, read_submission, submission_folders
+from harness.runs import run as runner
 from harness.runs.options import Options
 from harness.runs.selecting import select
-from harness.runs.whole import run_and_render
 from harness.scoring import gate
 from harness.types import Grants
 
@@ -42,8 +42,9 @@ def run(
     grants = Grants(_several(allow_hosts), allow_code)
     options = Options(Path(out), limit, device_names(device), grants, Spending(max_cost), progress, remark)
     selection = select(_several(submissions), _several(tasks))
-    with run_and_render(selection, _several(tasks), options) as reports:
-        errors = [*selection.refused.values(), *(e for r in reports for e in filter(None, [r.refusal, *r.errors]))]
+    reports = runner.run(selection, _several(tasks), options)
+    runner.render_pages(reports, options.out)
+    errors = [*selection.refused.values(), *(e for r in reports for e in filter(None, [r.refusal, *r.errors]))]
     if errors:
         raise errors[0]
     return _frame([(r.submission.name, r.results[task.name], "complete") for r in reports for task in r.tasks])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["harness.cli", "harness.runs.whole", "harness.training.loop", "harness.models.local", "sklearn.linear_model"]
+    ["harness.cli", "harness.runs.run", "harness.training.loop", "harness.models.local", "sklearn.linear_model"]
 )
 
 

@@ -211,6 +211,9 @@ def test_a_run_that_is_refused_for_its_yaml_leaves_no_result_to_pass_a_gate(tiny
     harness("run", "--submission", submission(tiny, "liklihood"), status=2)
     assert "incomplete" in harness("compare", "before", "runs/mine", status=1).stdout
     assert snapshot("runs/mine/claims/previous") == snapshot("before/claims")
+    harness("run", "--submission", write("named.yaml", Path(submission(tiny)).read_text() + "name: other"))
+    harness("run", "--submission", write("named.yaml", "model: ["), status=2)
+    assert result("runs/other/claims")["status"] == "failed"
 
 
 def test_pruning_spares_results_downloads_and_what_a_live_run_uses(everything, tiny, monkeypatch):

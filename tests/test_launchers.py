@@ -44,6 +44,7 @@ def test_several_workers_give_the_result_of_one(sweep, monkeypatch, capfd):
     harness("run", "--submission", sweep, "--out", "alone")
     monkeypatch.setenv("HARNESS_CACHE", str(Path("other-cache").absolute()))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    write("click.py", "raise SystemExit('a worker imported from the current folder')")
     assert "predict" not in harness("run", "--submission", sweep, "--device", "cpu,cpu").stderr
     assert capfd.readouterr().err.count("train causal-lm:") == 1
     assert_same("runs", "alone")
@@ -91,3 +92,15 @@ def test_ray_gives_the_local_result_although_a_worker_is_killed(sweep):
     )
     harness("run", "--submission", sweep, "--out", "alone")
     assert_same("runs", "alone")
+
+
+def test_a_model_that_crashes_and_two_submissions_of_one_name_stop_no_other(tiny, claims):
+    shutil.copytree(tiny, "odd")
+    write("odd/config.json", Path("odd/config.json").read_text().replace("1e-05", '"1e-5"'))
+    submission("odd", name="crashing")
+    submission(tiny, name="well")
+    for file in ("a.yaml", "b.yaml"):
+        write(file, "name: twin\nextends: well.yaml")
+    outcome = harness("run", "--submission", ".", status=2)
+    assert "TypeError" in outcome.stderr and outcome.stderr.count('named "twin"') == 2
+    assert [result(f"runs/{name}/claims")["status"] for name in ("crashing", "well")] == ["failed", "complete"]

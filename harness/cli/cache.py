@@ -12,17 +12,31 @@ _KINDS = ("checkpoints", "states", "probes", "predictions", "texts", "downloads"
 
 @click.command()
 @click.option("--prune", is_flag=True, help="Remove what has not been used lately.")
-@click.option("--older-than", "days", type=click.FloatRange(min=0), default=30, show_default=True, metavar="DAYS")
 @click.option(
-    "--kind", "kinds", type=click.Choice(_KINDS), multiple=True, help="Prune these.  [default: all but the last two]"
+    "--older-than",
+    "days",
+    type=click.FloatRange(min=0),
+    metavar="DAYS",
+    help="Prune what was last used before that.  [default: 30]",
 )
-def cache(prune: bool, days: float, kinds: tuple[str, ...]) -> None:
+@click.option(
+    "--kind",
+    "kinds",
+    type=click.Choice(_KINDS),
+    multiple=True,
+    help="Prune these.  [default: all but downloads and replies]",
+)
+def cache(prune: bool, days: float | None, kinds: tuple[str, ...]) -> None:
     """Show the cache's size by kind, or prune it. Results, and what a live run uses, are never touched."""
     from harness.files import cache_root
     from harness.runs import housekeeping
 
+    if not prune and (kinds or days is not None):
+        raise click.UsageError("--older-than and --kind need --prune")
     if prune:
-        removed = list(housekeeping.prune(kinds or set(_KINDS) - set(housekeeping.PRECIOUS), days))
+        removed = list(
+            housekeeping.prune(kinds or set(_KINDS) - set(housekeeping.PRECIOUS), 30 if days is None else days)
+        )
         say(f"Removed {len(removed):,} entries, {size(sum(entry.size for entry in removed))}.")
         if housekeeping.live_since():
             say("A run is still going, so all that was used since it began is kept.")

@@ -7,7 +7,8 @@ from rich.filesize import decimal
 from harness.cli.output import complain, say, show_table
 from harness.models.requests import Estimate
 from harness.results.format import Metric, Result
-from harness.runs.plan import Plan, disk_needed
+from harness.runs.affording import disk_needed
+from harness.runs.plan import Plan
 from harness.runs.run import Report
 
 

@@ -7,6 +7,7 @@ import click
 
 from harness.cli import options as shared
 from harness.cli.output import complain, progress, remark, say
+from harness.errors import HarnessError
 
 
 def _memory(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
@@ -81,9 +82,9 @@ def run(
     from harness.cli.report import show_plan, show_reports
     from harness.models.spending import Spending
     from harness.runs import preparing
+    from harness.runs import run as runner
     from harness.runs.options import Container, Options
     from harness.runs.selecting import select
-    from harness.runs.whole import run_and_render
     from harness.types import Grants
 
     box = Container(image, memory) if container or image else None
@@ -93,15 +94,20 @@ def run(
     selection = select(references, tasks)
     for message in dict.fromkeys(map(str, selection.refused.values())):
         complain(message)
+    statuses = [2] * len(selection.refused)
     if dry_run:
         for submission, own_tasks in selection.runs:
-            show_plan(submission.name, preparing.dry_run(submission, own_tasks, options))
-        ctx.exit(2 if selection.refused else 0)
-    with run_and_render(selection, tasks, options) as reports:
+            try:
+                show_plan(submission.name, preparing.dry_run(submission, own_tasks, options))
+            except HarnessError as error:
+                complain(str(error))
+                statuses.append(error.exit_code)
+    else:
+        reports = runner.run(selection, tasks, options)
         show_reports(reports, selection.refused)
         if options.spending.spent:
             say(f"This run spent ${options.spending.spent:.4f}, at the submission's prices.")
-    if any(not report.refusal for report in reports):
-        say(f"Page: {out / 'index.html'}")
-    statuses = [report.refusal.exit_code if report.refusal else int(bool(report.errors)) for report in reports]
-    ctx.exit(2 if selection.refused else max(statuses))
+        if page := runner.render_pages(reports, out):
+            say(f"Page: {page}")
+        statuses += [report.refusal.exit_code if report.refusal else int(bool(report.errors)) for report in reports]
+    ctx.exit(max(statuses, default=0))

@@ -16,7 +16,7 @@ from harness.data.generators import GENERATORS
 from harness.data.grids import Row, delimited_rows, workbook_rows
 from harness.errors import HarnessError, InputError, first_line, quote, suggest
 from harness.faults import Faults
-from harness.files import cache_root, decode
+from harness.files import cache_root, decode, mark_used
 from harness.specs.sources import HubDataset, TableFormat, TableSource
 from harness.types import Progress
 
@@ -135,6 +135,7 @@ def _hub_rows(dataset: HubDataset) -> Iterable[dict[str, Any]]:
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     import datasets
 
+    mark_used(hub_cache(dataset))
     try:
         rows: Iterable[dict[str, Any]] = datasets.load_dataset(
             dataset.name,

@@ -12,6 +12,7 @@ from huggingface_hub import errors as hub_errors
 from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 
 from harness.errors import HarnessError, InputError, first_line
+from harness.files import cache_root, mark_used
 from harness.hashing import digest, file_sha256
 from harness.models.adapter_files import Adapter, is_adapter, read_adapter
 from harness.specs.models import Dtype, Repository
@@ -58,6 +59,8 @@ class LocalModel:
 
 
 def folder_hash(folder: Path) -> str:
+    if folder.parent.is_relative_to(cache_root()):  # a submission can name a checkpoint where it lies
+        mark_used(folder.parent)
     files = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(_TRAINER_FILES)]
     return digest({file.name: file_sha256(file) for file in files})
 

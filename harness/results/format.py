@@ -19,9 +19,7 @@ Status = Literal["complete", "incomplete", "failed", "interrupted", "unfinished"
 Regime = Literal["zero-shot", "few-shot", "fine-tuned on other text", "trained on the task", "probed"]
 StoredLabel = StrictBool | StrictInt | StrictStr
 
-BAD_INPUT = "bad input; run again to see the message"
 RANDOM, GOLD_LABEL, EMBEDDINGS = "random vectors", "gold label", "layer 0"
-CONTROLS = (EMBEDDINGS, GOLD_LABEL, RANDOM)
 COPY, HUMAN = "copy", "human"
 
 

@@ -13,8 +13,7 @@ from filelock import BaseFileLock, FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import InputError
-from harness.files import cache_root, replacing, write_atomic
-from harness.hashing import digest
+from harness.files import replacing, write_atomic
 from harness.results.format import RANDOM, SCHEMA_VERSION, Prediction, Result
 
 Lines = Literal["predictions", "dev", "baselines"]
@@ -44,8 +43,8 @@ class Stored:
 
 def locked(out: Path) -> BaseFileLock:
     """Held while a folder of results is written or rendered, so that two runs can share it."""
-    (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
-    return FileLock(cache_root() / "locks" / digest(str(out.resolve())))
+    out.mkdir(parents=True, exist_ok=True)
+    return FileLock(out / ".lock")
 
 
 def read_submission(folder: Path) -> dict[str, Stored]:

@@ -12,12 +12,13 @@ from harness.files import replacing
 from harness.methods.base import without_thoughts
 from harness.models.endpoint import Endpoint
 from harness.models.requests import Estimate, Generate
+from harness.runs.affording import check_endpoint
 from harness.runs.cache import cached_output
 from harness.runs.entrant import resolve_model
 from harness.runs.housekeeping import live_run
 from harness.runs.jobs import Write, ruler_for
 from harness.runs.options import Options
-from harness.runs.plan import check_endpoint, check_family
+from harness.runs.plan import check_family
 from harness.runs.worker import Worker
 from harness.specs.cothought import CoThought
 from harness.specs.templates import template

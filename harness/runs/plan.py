@@ -1,23 +1,19 @@
 """The jobs of a run, checked against what the model can do before any weights load or any request is sent."""
 
-import os
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from harness.data.dataset import Dataset
 from harness.data.fetch import locate
-from harness.errors import MAKE_ROOM, HarnessError, InputError
-from harness.files import cache_root
-from harness.models.endpoint import Endpoint
+from harness.errors import HarnessError, InputError
 from harness.models.queries import Batch
 from harness.models.requests import Classify, Estimate, Queries, Request, Ruler
 from harness.models.source import LocalModel
 from harness.models.tokenizer import Tokenizer, load_tokenizer
 from harness.results.format import Checkpoint, Reading, Training
-from harness.runs.cache import Output, cached_output, job_folder
+from harness.runs.cache import Output, cached_output
 from harness.runs.driver import OneAtATime, drive
 from harness.runs.entrant import Entrant
 from harness.runs.flow import evaluate, overall_best, wants_overall_best
@@ -71,39 +67,6 @@ def make_plan(entrant: Entrant, datasets: Sequence[Dataset]) -> Plan:
         planner.remark = " (if the overall best needs it)"
         planner.go_through(datasets, best)
     return planner.plan
-
-
-def check_payment(plan: Plan, max_cost: float | None) -> None:
-    for step in plan.steps:
-        if isinstance(step.model, Endpoint) and step.estimate and step.estimate.requests:
-            check_endpoint(step.model, max_cost)
-
-
-def disk_needed(steps: Sequence[Step]) -> int:
-    estimates = [step.estimate for step in steps if step.estimate]
-    return sum(each.disk for each in estimates) + max((each.scratch for each in estimates), default=0)
-
-
-def check_disk(steps: Sequence[Step]) -> None:
-    """What an interrupted job has already written counts as room."""
-    if needed := disk_needed(steps):
-        begun = (file for step in steps if step.estimate for file in job_folder(step.job.key).rglob("*"))
-        free = shutil.disk_usage(cache_root()).free + sum(file.stat().st_size for file in begun if file.is_file())
-        if needed > free:
-            raise HarnessError(
-                f"this run needs about {needed / 1e6:,.0f} MB, and {cache_root()} has {free / 1e6:,.0f} MB "
-                f"free; {MAKE_ROOM}"
-            )
-
-
-def check_endpoint(model: Endpoint, max_cost: float | None) -> None:
-    if model.is_openai and not os.environ.get("OPENAI_API_KEY", "").strip():
-        raise InputError(f"{model.name} is served by OpenAI; set OPENAI_API_KEY")
-    if max_cost is not None and not model.spec.prices:
-        raise InputError(
-            f"--max-cost needs the prices of {model.name}; under its `model`, add "
-            "`prices: {input: ..., output: ...}` in dollars for a million tokens"
-        )
 
 
 class _Planner:

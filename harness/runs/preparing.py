@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from harness.data.dataset import Dataset, check_local_files, load_dataset, missing_downloads
 from harness.data.fetch import fetch, locate
 from harness.models.source import LocalModel, fetch_weights, has_weights
+from harness.runs.affording import check_disk, check_payment
 from harness.runs.entrant import Entrant, resolve_entrant
 from harness.runs.options import Options
-from harness.runs.plan import Plan, check_disk, check_payment, make_plan
+from harness.runs.plan import Plan, make_plan
 from harness.scoring.outside import OutsideMetrics
 from harness.specs.submission import Submission
 from harness.specs.task import Task

@@ -6,20 +6,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.errors import HarnessError, IncompleteError, InputError
-from harness.results.format import BAD_INPUT, Result, Status
-from harness.results.store import OVERALL_BEST, Record, locked, write_record
+from harness import files
+from harness.errors import HarnessError
+from harness.results.format import Result
+from harness.results.store import OVERALL_BEST, locked, result_folders, write_record
+from harness.runs.affording import check_disk
 from harness.runs.cache import jobs_of_image
 from harness.runs.driver import Launcher, drive
 from harness.runs.flow import evaluate, overall_best, wants_overall_best
 from harness.runs.housekeeping import live_run
 from harness.runs.launchers import images, launcher_for
+from harness.runs.marking import mark, mark_refused
 from harness.runs.options import Options
-from harness.runs.plan import check_disk
 from harness.runs.preparing import Prepared, prepare
-from harness.runs.records import bare_result, complete_record
+from harness.runs.records import complete_record
+from harness.runs.selecting import Selection
 from harness.runs.steps import Evaluation, Flow
-from harness.runs.texts import save_texts
+from harness.runs.texts import load_texts, save_texts
+from harness.site.render import check_target, render
 from harness.specs.submission import Submission
 from harness.specs.task import Task
 
@@ -39,12 +43,17 @@ class Report:
     """Why it could not start."""
 
 
-def run_all(runs: Sequence[tuple[Submission, Sequence[Task]]], options: Options) -> list[Report]:
-    """Every result.json is first marked unfinished, so that however the run ends, none of them is stale."""
-    reports = [Report(submission, tasks) for submission, tasks in runs]
+def run(selection: Selection, tasks: Sequence[str], options: Options) -> list[Report]:
+    """Every result.json is marked first, so that however the run ends, none of them is stale."""
+    check_target(options.out, with_texts=True)
+    for reference in selection.refused:
+        mark_refused(options.out, reference, tasks)
+    reports = [Report(submission, own) for submission, own in selection.runs]
     for report in reports:
-        _mark_the_rest(report, options, "unfinished", "the run is still going, or it ended before this task")
-        report.results.clear()
+        for task in report.tasks:
+            mark(options.out, report.submission, task, None)
+    if not reports:
+        return []
     with _marking_failure(reports, options), live_run():
         image = images.image_id(options, options.container) if options.container else None
         with jobs_of_image(image):
@@ -58,12 +67,18 @@ def run_all(runs: Sequence[tuple[Submission, Sequence[Task]]], options: Options)
     return reports
 
 
+def render_pages(reports: Sequence[Report], out: Path) -> Path | None:
+    """Unless no submission could start."""
+    has_run = any(not report.refusal for report in reports)
+    return render([out], out, files.published_results(), load_texts) if has_run else None
+
+
 def _prepare(report: Report, options: Options) -> Prepared | None:
     try:
         return prepare(report.submission, report.tasks, options)
     except HarnessError as error:
         report.refusal = error
-        _mark_the_rest(report, options, "failed", _textless(error))
+        _mark_the_rest(report, options, error)
         return None
 
 
@@ -74,15 +89,13 @@ def _evaluate(ready: dict[Report, Prepared], launcher: Launcher, options: Option
     }
     for (report, name), outcome in drive(flows, launcher):
         try:
-            if isinstance(outcome, HarnessError):
-                raise outcome
             report.results[name] = _store(options, Path(report.submission.name, name), ready[report], outcome)
+            assert isinstance(outcome, Evaluation)
             report.checkpoints += outcome.checkpoints
             done[report].append(outcome)
         except HarnessError as error:
             report.errors.append(error)
-            status: Status = "incomplete" if isinstance(error, IncompleteError) else "failed"
-            _mark(report, ready[report].datasets[name].task, options, status, _textless(error))
+            report.results[name] = mark(options.out, report.submission, ready[report].datasets[name].task, error)
     return done
 
 
@@ -94,17 +107,21 @@ def _evaluate_overall_best(
         is_wanted = wants_overall_best(report.submission, list(each.datasets.values())) and not report.errors
         if is_wanted and (best := overall_best(done[report])):
             with locked(options.out):
-                shutil.rmtree(options.out / report.submission.name / OVERALL_BEST, ignore_errors=True)
+                for folder in result_folders(options.out / report.submission.name / OVERALL_BEST):
+                    if folder.name not in each.datasets:  # of a task that the submission no longer lists
+                        shutil.rmtree(folder)
             flows |= {(report, name): evaluate(each.entrant, data, best) for name, data in each.datasets.items()}
     for (report, name), outcome in drive(flows, launcher):
-        if isinstance(outcome, HarnessError):
-            report.errors.append(outcome)
-        else:
+        try:
             place = Path(report.submission.name, OVERALL_BEST, name)
             report.overall_best[name] = _store(options, place, ready[report], outcome)
+        except HarnessError as error:
+            report.errors.append(error)
 
 
-def _store(options: Options, place: Path, prepared: Prepared, evaluation: Evaluation) -> Result:
+def _store(options: Options, place: Path, prepared: Prepared, evaluation: Evaluation | HarnessError) -> Result:
+    if isinstance(evaluation, HarnessError):
+        raise evaluation
     task = place.name
     record = complete_record(prepared.entrant, prepared.datasets[task], evaluation, prepared.outside_metrics[task])
     save_texts(record.result, evaluation.test.items[: record.result.n])
@@ -118,30 +135,13 @@ def _marking_failure(reports: Sequence[Report], options: Options) -> Iterator[No
     try:
         yield
     except BaseException as error:
-        is_interrupt = isinstance(error, KeyboardInterrupt)
-        with contextlib.suppress(
-            OSError
-        ):  # on a full disk they stay unfinished, and the first error is the one to show
+        with contextlib.suppress(OSError):  # on a full disk they stay unfinished, and the first error is shown
             for report in reports:
-                reason = "the run was interrupted" if is_interrupt else _textless(error)
-                _mark_the_rest(report, options, "interrupted" if is_interrupt else "failed", reason)
+                _mark_the_rest(report, options, error)
         raise
 
 
-def _mark(report: Report, task: Task, options: Options, status: Status, error: str) -> None:
-    report.results[task.name] = bare_result(report.submission, task, status, error)
-    with locked(options.out):
-        write_record(options.out / report.submission.name / task.name, Record(report.results[task.name]))
-
-
-def _mark_the_rest(report: Report, options: Options, status: Status, error: str) -> None:
+def _mark_the_rest(report: Report, options: Options, ending: BaseException) -> None:
     for task in report.tasks:
         if task.name not in report.results:
-            _mark(report, task, options, status, error)
-
-
-def _textless(error: BaseException) -> str:
-    """A message may quote a data file or name a path, and a result holds neither."""
-    if isinstance(error, IncompleteError):
-        return "some requests have no reply yet; run again to continue"
-    return BAD_INPUT if isinstance(error, InputError) else "the run failed; run again to see why"
+            report.results[task.name] = mark(options.out, report.submission, task, ending)

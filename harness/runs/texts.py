@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from harness.files import cache_root, write_atomic
+from harness.files import cache_root, mark_used, write_atomic
 from harness.hashing import digest
 from harness.results.format import Result
 from harness.types import Item
@@ -22,6 +22,7 @@ def save_texts(result: Result, items: Sequence[Item]) -> None:
 
 
 def load_texts(result: Result) -> list[Item] | None:
+    mark_used(_file(result))
     try:
         return _ITEMS.validate_json(_file(result).read_bytes())
     except (FileNotFoundError, ValidationError):

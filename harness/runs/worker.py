@@ -1,6 +1,7 @@
 """Carries out one job at a time. torch and the OpenAI SDK are imported only when a job needs them."""
 
 import time
+import traceback
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,10 +30,14 @@ class Worker:
     def run(self, job: Job | Write) -> Output:
         try:
             return cached_output(job.key) or build_once(job.key, partial(self._build, job))
-        except Exception as error:
+        except HarnessError:
+            raise
+        except Exception as error:  # one model's oddity must not end a whole sweep
             if is_disk_full(error):
                 raise HarnessError(f"the disk that holds {cache_root()} is full; {MAKE_ROOM}") from None
-            raise
+            if isinstance(error, OSError):
+                raise HarnessError(f"{job.title}: {error}") from None
+            raise HarnessError(f"{job.title} failed:\n{traceback.format_exc()}") from error
 
     @cached_property
     def _local(self) -> "LocalBackend":

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import jinja2
@@ -45,7 +46,8 @@ def render(results: Sequence[Path], out: Path, beside: Path | None = None, texts
     The same results always give the same bytes. If a result can't be read, nothing is changed.
     """
     check_target(out, with_texts=texts is not None)
-    with locked(out), tempfile.TemporaryDirectory() as temporary:
+    is_shared = out.resolve() in map(Path.resolve, results)  # another run may be writing results into it
+    with locked(out) if is_shared else nullcontext(), tempfile.TemporaryDirectory() as temporary:
         rows = load_rows(results, beside)
         draft = Path(temporary)
         shutil.copytree(_HERE / "assets", draft / PAGES, copy_function=shutil.copyfile)

@@ -30,7 +30,8 @@ def launcher_for(options: Options, jobs: Sequence[Job], image: str | None) -> It
         with Cluster(options.ray, options.device, here, options.remark) as launcher:
             yield launcher
     elif len(devices := _devices(options.device, jobs)) > 1:
-        commands = [Command([sys.executable, "-m", "harness"], device) for device in devices]
+        # Without -P, Python would import from the current folder, which may be a stranger's.
+        commands = [Command([sys.executable, "-P", "-m", "harness"], device) for device in devices]
         with Processes(commands, options.spending, here) as launcher:
             yield launcher
     else:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,7 @@ from harness.runs.worker import Worker
 from harness.types import no_progress
 
 RETRIES = 3
+_SECONDS_TO_APPEAR = 65
 
 
 @cache
@@ -56,11 +58,12 @@ class Cluster:
         except (ConnectionError, ValueError) as error:
             raise HarnessError(f"could not reach Ray at {address}: {first_line(error)}") from None
         has_gpus = bool(ray.cluster_resources().get("GPU"))
-        if device == "cuda" and not has_gpus:
+        if device == "cuda" and address == "local" and not has_gpus:  # a cluster may start GPU machines on demand
             ray.shutdown()
-            raise InputError("the Ray cluster has no GPU; add one, or use --device cpu")
-        self._device = "cuda" if has_gpus and device != "cpu" else "cpu"
-        self._task = ray.remote(num_gpus=int(self._device == "cuda"), max_retries=RETRIES, max_calls=0)(_run)
+            raise InputError("Ray finds no GPU here; check the driver, or use --device cpu")
+        self._device = device if device != "auto" else "cuda" if has_gpus else "cpu"
+        gpus = int(self._device == "cuda")  # a process that has used a GPU holds on to it, so it ends with its job
+        self._task = ray.remote(num_gpus=gpus, max_calls=gpus, max_retries=RETRIES)(_run)
         self._ray, self._here, self._remark = ray, here, remark
         self._running: dict[Any, Job] = {}
 
@@ -98,7 +101,11 @@ class Cluster:
             return HarnessError(f"{job.title}: Ray ended it for lack of memory; give the machine more, or fewer jobs")
         except lost:
             return HarnessError(f"{job.title}: its worker died {RETRIES + 1} times; run again to continue")
+        for _ in range(0 if error else _SECONDS_TO_APPEAR):  # a network file system remembers that a file was missing
+            if output := cached_output(job.key):
+                return output
+            time.sleep(1)
         unshared = HarnessError(
             f"{job.title}: its output is not in {cache_root()}; all machines must share that folder"
         )
-        return error or cached_output(job.key) or unshared
+        return error or unshared

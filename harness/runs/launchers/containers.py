@@ -1,7 +1,7 @@
 """Workers in containers, each with only what its jobs need.
 
-One that loads weights has no network and no key. One that sends API requests has the network and that key, and is
-given no weights.
+One that loads weights has no network and no key. One that sends API requests has the network and that key, and
+loads no weights.
 """
 
 import os
@@ -70,6 +70,7 @@ class Containers:
         words = [self.program, "run", "--rm", "--interactive", "--init", "--name", name, "--label", "harness=worker"]
         words += ["--read-only", "--tmpfs", "/tmp", "--cap-drop", "ALL", "--security-opt", "no-new-privileges"]
         words += ["--memory", self.memory, "--memory-swap", self.memory, "--pids-limit", "2048", "--shm-size", "2g"]
+        words += ["--security-opt", "label=disable"]  # SELinux would deny it the mounts, unless they were relabelled
         words += ["--user", f"{os.getuid()}:{os.getgid()}"]
         if self.program == "podman":
             words += [

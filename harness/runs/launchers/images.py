@@ -30,7 +30,9 @@ _OTHER_CONTEXT = (
 
 def engine() -> str:
     """The first one that answers. A Docker client is often installed without its engine."""
-    found = [name for name in ("podman", "docker") if shutil.which(name)]
+    found = [
+        name for name in ("podman", "docker") if shutil.which(name) and os.environ.get("HARNESS_ENGINE", name) == name
+    ]
     for name in found:
         if subprocess.run([name, "version"], capture_output=True, check=False).returncode == 0:
             return name
@@ -43,17 +45,18 @@ def devices(asked: str) -> list[str]:
     """The host's devices for the workers. Its driver is asked, since its own torch may be a CPU build."""
     if "mps" in asked:
         raise InputError("a container can't use Apple's GPU; use --device cpu, or leave out --container")
-    if asked not in ("auto", "cuda"):
+    if "CUDA_VISIBLE_DEVICES" in os.environ:  # as a scheduler sets it; the engine needs the machine's own numbers
+        gpus = list(filter(None, os.environ["CUDA_VISIBLE_DEVICES"].replace("-1", "").split(",")))
+        if asked != "auto" and any(int(name[5:] or 0) >= len(gpus) for name in asked.split(",") if name != "cpu"):
+            raise InputError(f"CUDA_VISIBLE_DEVICES has no device {asked}; change one of the two")
+        if asked not in ("auto", "cuda"):
+            return [name if name == "cpu" else f"cuda:{gpus[int(name[5:])]}" for name in asked.split(",")]
+    elif asked not in ("auto", "cuda"):
         return asked.split(",")
-    listed = (
-        subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False) if shutil.which("nvidia-smi") else None
-    )
-    numbers = [
-        str(n) for n in range(sum(line.startswith(b"GPU ") for line in listed.stdout.splitlines()) if listed else 0)
-    ]
-    if "CUDA_VISIBLE_DEVICES" in os.environ:
-        numbers = list(filter(None, os.environ["CUDA_VISIBLE_DEVICES"].replace("-1", "").split(",")))
-    return [f"cuda:{number}" for number in numbers] or ["cuda:0" if asked == "cuda" else "cpu"]
+    else:
+        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout if shutil.which("nvidia-smi") else b""
+        gpus = [str(number) for number in range(sum(line.startswith(b"GPU ") for line in listed.splitlines()))]
+    return [f"cuda:{gpu}" for gpu in gpus] or ["cuda:0" if asked == "cuda" else "cpu"]
 
 
 def image_id(options: Options, container: Container) -> str:

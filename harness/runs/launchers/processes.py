@@ -8,6 +8,7 @@ import queue
 import signal
 import subprocess
 import threading
+import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -50,8 +51,11 @@ def serve(device: str, progress: Progress) -> None:
             with os.fdopen(os.dup(0), "rb") as stream:
                 while True:
                     orders.put(pickle.load(stream))
-        finally:
+        except EOFError:
             os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
 
     greeting: dict[str, object] = {"source": source_hash()}
     if device.startswith("cuda"):
@@ -82,7 +86,7 @@ class _Process:
         """The last one that it was given."""
         self.is_busy = False
         self._process: subprocess.Popen[bytes] | None = None
-        self._refusal: HarnessError | None = None
+        self.refusal: HarnessError | None = None
 
     def run(self, job: Job) -> Ending:
         try:
@@ -102,8 +106,8 @@ class _Process:
             return job.key, error
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        if self._refusal:
-            raise self._refusal
+        if self.refusal:
+            raise self.refusal
         words = [*self.command.words, "worker", "--device", self.command.device]
         self._process = process = subprocess.Popen(
             words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
@@ -115,7 +119,7 @@ class _Process:
             if "error" in greeting:
                 raise InputError(self.command.no_device or greeting["error"])
         except HarnessError as error:
-            self._refusal = error
+            self.refusal = error
             self.end()
             raise
         return process
@@ -175,7 +179,9 @@ class Processes:
                 return key, output
         apis = {key: left.pop(key) for key, job in list(left.items()) if isinstance(job.model, Endpoint)}
         for worker in self._all:
-            if not worker.is_busy and (jobs := apis if worker is self._api_worker else left):
+            if not (worker.is_busy or self._is_retired(worker)) and (
+                jobs := apis if worker is self._api_worker else left
+            ):
                 worker.job, worker.is_busy = jobs.pop(next_job(jobs, worker.job).key), True
                 threading.Thread(target=self._work, args=(worker, worker.job), daemon=True).start()
         if apis and not self._api_worker:
@@ -184,7 +190,11 @@ class Processes:
         worker.is_busy = False
         if isinstance(ending, Exception):
             raise ending
-        return ending
+        return self.advance(wanted) if self._is_retired(worker) else ending
+
+    def _is_retired(self, worker: _Process) -> bool:
+        """One that can't start takes no jobs from those that can."""
+        return bool(worker.refusal) and worker in self._workers and not all(each.refusal for each in self._workers)
 
     def _work(self, worker: _Process, job: Job) -> None:
         try:
