@@ -8,6 +8,7 @@ import io
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,8 @@ def _theirs(trainer: Any, stage: BaseStage, device: str, grouped: bool = False, 
 
 def _line(work: str, against: str, ours: tuple[float, float], theirs: tuple[float, float]) -> Line:
     """The two draw other dropout masks and orders, so their losses are alike, and not equal."""
+    if abs(ours[1] - theirs[1]) > 0.2 * theirs[1]:
+        raise SystemExit(f"{work}: the mean losses are {ours[1]:.2f} and {theirs[1]:.2f}, so the two did other work")
     return Line(work, against, ours[0], theirs[0], f"mean loss {ours[1]:.2f} and {theirs[1]:.2f}")
 
 
@@ -85,11 +88,14 @@ def causal_lm(model: LocalModel, device: str, loads: Workloads) -> Line:
     text = " ".join(" ".join(example.item.texts.values()) for example in loads.sample("snli", count * 20))
     tokens = np.array(load_tokenizer(model).plain([text])[0], np.int32)
     blocks = list(tokens[: count * stage.block_size].reshape(count, -1))
-    ours = _ours(stage, model, Blocks(blocks, [blocks[0][:8]], 1, len(tokens)), (), device)
+    ours = partial(_ours, stage, model, Blocks(blocks, [blocks[0][:8]], 1, len(tokens)), (), device)
+    before = ours()
     rows = [{"input_ids": block.tolist(), "labels": block.tolist()} for block in blocks]
     network = transformers.AutoModelForCausalLM.from_pretrained(model.name)
     theirs = _theirs(transformers.Trainer, stage, device, model=network, train_dataset=rows)
-    return _line(f"causal-lm ({count * stage.block_size:,} tokens)", "Trainer", ours, theirs)
+    return _line(
+        f"causal-lm ({count * stage.block_size:,} tokens)", "Trainer", ((before[0] + ours()[0]) / 2, before[1]), theirs
+    )
 
 
 def adapter(model: LocalModel, device: str, loads: Workloads) -> Iterator[Line]:
@@ -101,7 +107,7 @@ def adapter(model: LocalModel, device: str, loads: Workloads) -> Iterator[Line]:
     lessons = make_lessons(
         stage, tokenizer, Labelled(Classify(pairs), targets), Labelled(Classify(pairs[:2]), targets[:2])
     )
-    ours = _ours(stage, model, lessons, labels, device)
+    ours = cache(partial(_ours, stage, model, lessons, labels, device))  # it runs between the two others
     for grouped in (False, True):
         network = adapters.AutoAdapterModel.from_pretrained(model.name)
         network.add_adapter("task", "seq_bn")
@@ -114,4 +120,4 @@ def adapter(model: LocalModel, device: str, loads: Workloads) -> Iterator[Line]:
         }
         theirs = _theirs(adapters.AdapterTrainer, stage, device, grouped, **parts)
         against = "AdapterTrainer" + ", group_by_length" * grouped
-        yield _line(f"An adapter epoch on SICK-NL ({len(examples):,} items)", against, ours, theirs)
+        yield _line(f"An adapter epoch on SICK-NL ({len(examples):,} items)", against, ours(), theirs)

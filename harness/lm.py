@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
+import torch
+import transformers
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 
@@ -13,11 +15,9 @@ from harness.errors import InputError
 from harness.models.engine import unwatched
 from harness.models.local import LocalBackend
 from harness.models.requests import Queries
-from harness.models.source import resolve, resolve_adapter
+from harness.models.source import fetch_tokenizer, resolve, resolve_adapter
 from harness.models.tokenizer import load_tokenizer
-from harness.specs.models import Repository
-
-_DTYPES: Any = ("float32", "bfloat16", "float16")
+from harness.specs.models import Dtype, Repository
 
 
 class HarnessLM(LM):  # type: ignore[misc]
@@ -27,18 +27,27 @@ class HarnessLM(LM):  # type: ignore[misc]
         self,
         pretrained: str | Path,
         device: str = "auto",
-        dtype: str = "float32",
+        dtype: str | torch.dtype = "float32",
         revision: str | None = None,
         peft: str | Path | None = None,
         max_length: int | None = None,
         trust_remote_code: bool = False,
         batch_size: object = None,
         max_batch_size: object = None,
+        **others: object,
     ) -> None:
         super().__init__()
-        if dtype not in _DTYPES:
-            raise InputError(f"dtype is one of: {', '.join(_DTYPES)}")
-        model = resolve(_repository(pretrained, revision), _DTYPES[_DTYPES.index(dtype)], trust_remote_code)
+        for name in others:
+            raise InputError(f"HarnessLM has no argument {name}; leave it out, or use lm-eval's model hf")
+        model = resolve(_repository(pretrained, revision), trusted=trust_remote_code)
+        if dtype == "auto":
+            config = transformers.AutoConfig.from_pretrained(
+                fetch_tokenizer(model), trust_remote_code=trust_remote_code
+            )
+            dtype = config.dtype or "float32"
+        if (name := str(dtype).removeprefix("torch.")) not in get_args(Dtype):
+            raise InputError(f"dtype is one of: auto, {', '.join(get_args(Dtype))}")
+        model = replace(model, dtype=cast(Dtype, name))
         self._model = model.adapted(resolve_adapter(_repository(peft), model)) if peft else model
         self._model = replace(self._model, max_length=max_length)
         if load_tokenizer(self._model).shape.family == "encoder":
@@ -58,9 +67,7 @@ class HarnessLM(LM):  # type: ignore[misc]
         return self._answer("generate_until", requests, disable_tqdm)
 
     def _answer(self, kind: str, requests: list[Instance], quietly: bool) -> list[Any]:
-        import torch
-
-        queries = Queries([(kind, *request.args) for request in requests], seed=torch.initial_seed() % 2**32)
+        queries = Queries([(kind, *request.args) for request in requests], seed=int(torch.randint(2**31, ())))
         replies = self._backend.answer(self._model, queries, unwatched if quietly else partial(progress, kind))
         return [reply for reply, _ in replies]
 

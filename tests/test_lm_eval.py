@@ -1,11 +1,13 @@
 """HarnessLM against lm-eval's HFLM, lm-eval's tasks as ours, and evaluate's metrics."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import transformers
 import yaml
 from lm_eval import simple_evaluate
 from lm_eval.api.instance import Instance
@@ -14,7 +16,9 @@ from lm_eval.tasks import TaskManager
 from sklearn.metrics import f1_score
 
 from harness import HarnessLM
+from harness.data.dataset import load_dataset
 from harness.errors import InputError
+from harness.specs.loading import load_task
 from tests.toys import ANIMALS, DISTILGPT2, harness, predictions, result, save_model, submission, write
 
 LONG = " ".join(f"The {animal} sleeps in the barn." for animal in ANIMALS * 3)
@@ -35,7 +39,12 @@ def ask(model, kind, *arguments):
 
 
 def test_loglikelihoods_equal_hflms(both):
-    pairs = [("The cat sat on the", " mat"), ("Answer: ", "yes"), ("", "The cat sleeps."), (LONG, " The cat sleeps")]
+    pairs = [
+        ("The cat sat on the", " mat"),
+        ("Answer: ", "yes"),
+        ("", "<|endoftext|>The cat sleeps."),
+        (LONG, " The cat sleeps"),
+    ]
     pairs += [
         ("The United States of", " America"),
         ("The United States of", " Mexico and more"),
@@ -46,10 +55,22 @@ def test_loglikelihoods_equal_hflms(both):
     assert [greedy for _, greedy in ours] == [greedy for _, greedy in theirs] and ours[4][1] and not ours[5][1]
 
 
-def test_a_split_within_a_word_loses_no_characters(both):
-    (ours,), (theirs,) = (ask(model, "loglikelihood", ("I am walk", "ing home")) for model in both)
-    assert ours[0] == pytest.approx(ask(both[1], "loglikelihood", ("I am", " walking home"))[0][0], abs=1e-3)
-    assert ours[0] < theirs[0] - 1
+def test_a_split_within_a_word_loses_no_characters_and_moves_no_neighbour(both):
+    ours = ask(both[0], "loglikelihood", ("I am walk", "ing home"), ("I am walk", " home"), ("I am walk", ""))
+    whole, context, plain = ask(
+        both[1], "loglikelihood", ("I am", " walking home"), ("I am", " walk"), ("I am walk", " home")
+    )
+    assert [score for score, _ in ours] == pytest.approx([whole[0] - context[0], plain[0], 0], abs=1e-3)
+
+
+def test_a_special_token_can_stop_a_generation(tiny):
+    model = HarnessLM(tiny, "cpu", dtype="auto")
+    (free,) = ask(model, "generate_until", ("Once", {"max_gen_toks": 3}))
+    first, second, _ = model.tokenizer.tokenize(free)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny, additional_special_tokens=[second])
+    tokenizer.save_pretrained(shutil.copytree(tiny, "special"))
+    stopped = ask(HarnessLM("special", "cpu"), "generate_until", ("Once", {"max_gen_toks": 3, "until": [second]}))
+    assert stopped == [model.tokenizer.convert_tokens_to_string([first])]
 
 
 def test_rolling_loglikelihoods_equal_hflms(both):
@@ -143,7 +164,8 @@ def test_an_lm_eval_task_gives_lm_evals_scores_item_by_item_with_intervals_and_p
     assert result("runs/mine/pick")["chance"] == pytest.approx(1 / 3) and "cat" not in json.dumps(
         predictions("runs/mine/pick")
     )
-    assert "The cat is" in Path("runs/_pages/items.mine.pick.html").read_text()
+    page = Path("runs/_pages/items.mine.pick.html").read_text()
+    assert "The cat is" in page and page.count('</ul></td><td class="words">red</td>') == 8
     harness("compare", "runs/mine", "runs/mine", "--exact")
     harness("publish", "runs/mine", "--task", tasks[0], "--task", tasks[1], "--site", "site", "--allow-code")
 
@@ -170,6 +192,13 @@ def test_a_group_has_a_slice_for_each_task_and_chooses_among_checkpoints(folder,
 )
 def test_an_lm_eval_task_that_cant_run_says_why(folder, tiny, task, flag, message):
     assert message in harness("run", "--submission", submission(tiny, tasks=[ours(task)]), *flag, status=2).stderr
+
+
+def test_the_fingerprint_holds_how_items_are_graded(folder):
+    task = load_task(ours("say", primary="exact_match,letter"))
+    before = [load_dataset(task, allow_code=True).fingerprint for _ in range(2)]
+    write("lm/say.yaml", Path("lm/say.yaml").read_text().replace("(a)", "(e)"))
+    assert before[0] == before[1] != load_dataset(task, allow_code=True).fingerprint
 
 
 def test_the_command_is_lm_evals_with_our_engine(folder, tiny, monkeypatch):

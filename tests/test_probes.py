@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,7 +27,18 @@ from harness.results.store import read_result
 from harness.runs.texts import load_texts
 from harness.specs.probes import ProbeSettings
 from harness.specs.shipped import shipped
-from tests.toys import ANIMALS, dataset, harness, local_model, predictions, result, save_model, write, write_csv
+from tests.toys import (
+    ANIMALS,
+    dataset,
+    harness,
+    local_model,
+    predictions,
+    result,
+    save_bert,
+    save_model,
+    write,
+    write_csv,
+)
 
 CPU = torch.device("cpu")
 SMALL = {"embedding_size": 24, "hidden_size": 64, "learning_rate": 0.01, "batch_size": 16, "epochs": 5, "min_count": 1}
@@ -244,8 +256,12 @@ def test_a_layer_that_the_model_lacks_is_refused_before_any_work(reasons, bert):
     assert "mine.yaml:2: method.layers: there is no layer 3" in outcome.output and not Path("cache/jobs").exists()
 
 
-def test_the_fingerprint_holds_the_probe_and_the_explanations(reasons):
+def test_the_fingerprint_holds_the_probe_the_judge_and_the_explanations(reasons, bert):
     before, text = dataset(reasons).fingerprint, Path(reasons).read_text()
+    moved = write("moved.yaml", text.replace(str(bert), str(shutil.copytree(bert, "judge"))))
+    assert dataset(moved).fingerprint == before
+    save_bert("judge", seed=1)
+    assert dataset(moved).fingerprint != before
     assert dataset(write("wider.yaml", text.replace("hidden_size: 64", "hidden_size: 65"))).fingerprint != before
     assert dataset(write("fewer.yaml", text.replace("  - why else\n", ""))).fingerprint != before
 

@@ -93,15 +93,15 @@ def show(reference: str, submission: str | None, count: int, hosts: tuple[str, .
     for example in shown:
         say(f"\nItem {example.item.id}{', shortened' * (example.item.id in shortened)}", "bold")
         for role, text in [
-            *(preview.lines(example.item) if preview else _texts(example)),
+            *(preview.lines(example.item) if preview else _texts(example, dataset)),
             *_answer(example, task.kind),
         ]:
             written = json.dumps(text, ensure_ascii=False) if role == "option" else text  # its first space counts
             say(f"{role + ':':<12}" + textwrap.indent(written, " " * 12)[12:] if written.strip() else f"{role}:")
 
 
-def _texts(example: "Example") -> list[tuple[str, str]]:
-    item = example.item
+def _texts(example: "Example", dataset: "Dataset") -> list[tuple[str, str]]:
+    item = dataset.grader.shown(example.item) if dataset.grader else example.item
     return [*(pair for pair in item.texts.items() if pair[1]), *(("option", choice) for choice in item.choices)]
 
 

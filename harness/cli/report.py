@@ -127,6 +127,9 @@ def _notes(result: Result) -> list[str]:
     low = result.metrics[result.leading].low
     notes = ["not above chance"] if low is not None and low <= (result.chance or 0) else []
     notes += [f"chosen on dev: {result.selection}"] if len(result.candidates) > 1 else []
+    for name in result.task.outside_metrics:
+        if (score := result.metrics[name]).value is not None:
+            notes.append(f"{name} {score.value:.3f} ({score.low:.3f} to {score.high:.3f})")
     if run := next((run for run in result.training if run.truncated), None):
         notes.append(f"{run.truncated:,} training items truncated")
     notes += [f"{count:,} {name.replace('_', ' ')}" for name, count in result.counts if count]

@@ -12,7 +12,7 @@ from harness.data.splits import cut_splits, shuffled_groups
 from harness.data.tables import hub_cache
 from harness.errors import InputError
 from harness.faults import Faults
-from harness.hashing import digest
+from harness.hashing import digest, file_sha256
 from harness.specs.task import Task
 from harness.types import Example, Progress, SplitName, no_progress
 
@@ -47,7 +47,12 @@ class Dataset:
             parts |= {f"{name} {part}": digest(values)[:16] for part, values in columns.items()}
         if self.task.kind == "explanation":
             fixed = self.task.model_dump(include={"probe", "judge"}, context={"folder": self.task.file.parent})
+            for block, key, repository in self.task.fixed_models:
+                if repository.folder:  # what a folder holds counts, and not where it is
+                    fixed[block][key] = {f.name: file_sha256(f) for f in repository.folder.glob("[!.]*") if f.is_file()}
             parts["probe"] = digest(fixed)[:16]
+        if self.grader:
+            parts["grading"] = self.grader.grading[:16]
         return parts
 
     @cached_property

@@ -1,6 +1,7 @@
 """An lm-eval task as items, and its own grading of a model's replies."""
 
 import contextlib
+import inspect
 import io
 import json
 import logging
@@ -16,13 +17,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from harness.errors import HarnessError, first_line, suggest
 from harness.files import cache_root, write_atomic
 from harness.hashing import digest
 from harness.specs.task import Task
 from harness.types import Answer, Example, Item
 
-_SHOTS_SEED = 1234
+_SEED = 1234
 """lm-eval's own default."""
 
 
@@ -78,14 +81,16 @@ class LmEvalTask:
                 ["include_path"], "lm-eval's task files can run code; if you trust these, use --allow-code"
             )
         self._instances: defaultdict[str, list[Any]] = defaultdict(list)
+        self._targets: dict[str, str] = {}
         with _quietly(task):
+            random.seed(0)  # as lm-eval does, for tasks that shuffle their options
+            np.random.seed(_SEED)
             self._parts = _find(task).load([task.task])["tasks"]
             for name, part in self._parts.items():
                 self._check(name, part, allow_code)
                 if task.shots is not None and part.get_config("num_fewshot") != 0:
                     part.set_config(key="num_fewshot", value=task.shots)
-                random.seed(0)  # as lm-eval does, for tasks that shuffle their options
-                part.set_fewshot_seed(seed=_SHOTS_SEED)
+                part.set_fewshot_seed(seed=_SEED)
                 part.build_all_requests()
                 for instance in part.instances:
                     self._instances[f"{name}-{instance.doc_id}"].append(instance)
@@ -120,17 +125,35 @@ class LmEvalTask:
         first = instances[0]
         part = self._parts[first.task_name]
         requests = [[each.request_type, *each.args] for each in instances for _ in range(each.repeats)]
-        texts = {"requests": json.dumps(requests), "target": str(part.doc_to_target(first.doc))}
+        target = part.doc_to_text(first.doc) if getattr(part, "multiple_input", 0) else part.doc_to_target(first.doc)
         choices = part.doc_to_choice(first.doc) if part.OUTPUT_TYPE == "multiple_choice" else ()
-        if part.OUTPUT_TYPE == "multiple_choice" and part.multiple_input:
-            texts["target"] += f" ({part.doc_to_text(first.doc)})"
+        if isinstance(target, int) and 0 <= target < len(choices):
+            target = choices[target]
         group = name
         if field := self.task.fields.get("group"):
             if field[0] not in first.doc:
                 raise self.task.fault(["fields", "group"], f"there is no such column; {suggest(field[0], first.doc)}")
             group = digest(str(first.doc[field[0]]))[:12]
         slices = {"task": first.task_name} if len(self._parts) > 1 else {}
-        return Example(Item(name, group, texts, tuple(map(str, choices))), True, slices)
+        item = Item(name, group, {"requests": json.dumps(requests)}, tuple(map(str, choices)))
+        self._targets[name] = str(target)
+        return Example(item, True, slices)
+
+    @property
+    def grading(self) -> str:
+        """A hash of the targets, and of all that turns a reply into a value."""
+        keys = ("metric_list", "filter_list", "process_results")
+        rules = {name: [part.VERSION, *map(part.get_config, keys)] for name, part in self._parts.items()}
+        return digest(self._targets, json.dumps(rules, sort_keys=True, default=_source))
+
+    def shown(self, item: Item, answer: Answer | None = None) -> Item:
+        """The item for people to read. Of choices, the reply is the likeliest."""
+        texts = {"prompt": json.loads(item.texts["requests"])[0][1], "target": self._targets[item.id]}
+        if answer and answer.reply:
+            replies = json.loads(answer.reply)
+            likeliest = max(range(len(item.choices)), key=lambda index: replies[index][0], default=None)
+            texts["reply"] = str(replies[0]) if likeliest is None else item.choices[likeliest]
+        return replace(item, texts=texts)
 
     def grade(self, items: Sequence[Item], answers: Sequence[Answer]) -> list[Answer]:
         """Each answer with the value of each metric. An item is right where the primary one is at least 1."""
@@ -172,6 +195,13 @@ class LmEvalTask:
             ).items()
             if metric in means and _is_number(value)
         }
+
+
+def _source(function: Any) -> str:
+    try:
+        return inspect.getsource(getattr(function, "func", function))
+    except (OSError, TypeError):
+        return str(getattr(function, "__name__", type(function).__name__))
 
 
 def _is_number(value: Any) -> bool:

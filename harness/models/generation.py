@@ -79,7 +79,9 @@ def generate(
 ) -> list[str]:
     model, shape = engine.model, engine.shape
     prompts = tokenizer.prompts(request)
-    stop_tokens = set(np.hstack([model.generation_config.eos_token_id, tokenizer.raw.eos_token_id])) - {None}
+    stop_tokens = set(
+        np.hstack([model.generation_config.eos_token_id, tokenizer.raw.eos_token_id, *request.stop_tokens])
+    ) - {None}
     written: dict[int, list[int]] = dict(journal.entries())
     due = [index for index in range(len(prompts)) if index not in written]
     lengths = [len(prompts[index]) + request.max_new_tokens for index in due]

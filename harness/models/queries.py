@@ -4,7 +4,6 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, islice
 from typing import Any
 
 from harness.errors import InputError
@@ -21,11 +20,11 @@ class Batch:
     """The queries as work for the engine, and the way back from its answers. It needs no weights."""
 
     def __init__(self, request: Queries, tokenizer: Tokenizer) -> None:
-        self.tokenizer, self.count = tokenizer, len(request.queries)
+        self.tokenizer, self.kinds = tokenizer, [query[0] for query in request.queries]
         self.continuations: list[Continuation] = []
         self.truncated: set[int] = set()
-        self._scored: list[tuple[int, int | None]] = []
-        """For each scored query, its number and, if it is a whole text, how many continuations make it up."""
+        self._terms: list[tuple[int, int]] = []
+        """For each continuation, the number of its query, and its sign in that one's score."""
         by_kind: defaultdict[str, list[tuple[int, Any]]] = defaultdict(list)
         for number, (kind, *arguments) in enumerate(request.queries):
             by_kind[kind].append((number, arguments))
@@ -38,10 +37,14 @@ class Batch:
         return Estimate(scored + sum(self.tokenizer.estimate(ask).tokens for *_, ask in self.writing))
 
     def replies(self, scores: Sequence[tuple[float, bool]], written: Sequence[Sequence[str]]) -> list[Any]:
-        replies: list[Any] = [None] * self.count
-        left = iter(scores)
-        for number, parts in self._scored:
-            replies[number] = next(left) if parts is None else sum(score for score, _ in islice(left, parts))
+        totals, greedy = [0.0] * len(self.kinds), [True] * len(self.kinds)
+        for (number, sign), (score, is_greedy) in zip(self._terms, scores, strict=True):
+            totals[number] += sign * score
+            greedy[number] &= is_greedy or sign < 0
+        replies: list[Any] = [
+            (total, flag) if kind == "loglikelihood" else total
+            for kind, total, flag in zip(self.kinds, totals, greedy, strict=True)
+        ]
         for (numbers, stops, _), texts in zip(self.writing, written, strict=True):
             for number, text in zip(numbers, texts, strict=True):
                 for stop in stops:
@@ -50,29 +53,42 @@ class Batch:
         return replies
 
     def _add_pairs(self, pairs: list[tuple[int, Any]]) -> None:
-        """Neighbours with one context are the options of one question, and are scored from the same token."""
-        alike = groupby((arguments for _, arguments in pairs), key=lambda arguments: arguments[0])
-        questions = Score([(context, [option for _, option in options]) for context, options in alike])
-        window, is_decoder = self.tokenizer.window, self.tokenizer.shape.family == "decoder"
-        for (number, _), (context, option) in zip(pairs, self.tokenizer.continuations(questions), strict=True):
-            if len(option) > window:
-                raise InputError(f"a continuation has {len(option):,} tokens, and the model's window {window:,}")
-            room = window + 1 - len(option) if is_decoder else window
-            if len(context) > room:
-                self.truncated.add(number)
-            self.continuations.append((context[-room:], option))
-            self._scored.append((number, None))
+        """Where a token spans the boundary, the score is that of the whole text minus that of the context alone."""
+        tokenizer = self.tokenizer
+        if tokenizer.shape.family != "decoder":
+            questions = Score([(context, [option]) for _, (context, option) in pairs])
+            for (number, _), continuation in zip(pairs, tokenizer.continuations(questions), strict=True):
+                self._add(number, continuation, 1)
+            return
+        contexts = list(dict.fromkeys(context for _, (context, _) in pairs))
+        alone = dict(zip(contexts, tokenizer.encode([context.rstrip() for context in contexts]), strict=True))
+        wholes = tokenizer.encode([context + option for _, (context, option) in pairs])
+        for (number, (context, option)), whole in zip(pairs, wholes, strict=True):
+            own = alone[context] or (tokenizer.start if whole[:1] == tokenizer.start else ())
+            if option:
+                ((start, rest),) = tokenizer.divided(own, [whole])
+                self._add(number, (start, rest), 1)
+                if tail := own[len(whole) - len(rest) :]:
+                    self._add(number, (start, tail), -1)
+
+    def _add(self, number: int, continuation: Continuation, sign: int) -> None:
+        (context, option), window = continuation, self.tokenizer.window
+        if len(option) > window:
+            raise InputError(f"a continuation has {len(option):,} tokens, and the model's window {window:,}")
+        room = window + 1 - len(option) if self.tokenizer.shape.family == "decoder" else window
+        if len(context) > room:
+            self.truncated.add(number)
+        self.continuations.append((context[-room:], option))
+        self._terms.append((number, sign))
 
     def _add_texts(self, texts: list[tuple[int, Any]]) -> None:
         """Each token is scored once, in windows that are all as full as they can be."""
         window, encoded = self.tokenizer.window, self.tokenizer.encode([text for _, (text,) in texts])
         for (number, _), tokens in zip(texts, encoded, strict=True):
             whole = self.tokenizer.start[-1:] + tokens
-            firsts = range(1, len(whole), window)
-            for first in firsts:
+            for first in range(1, len(whole), window):
                 stop = min(first + window, len(whole))
-                self.continuations.append((whole[max(stop - window - 1, 0) : first], whole[first:stop]))
-            self._scored.append((number, len(firsts)))
+                self._add(number, (whole[max(stop - window - 1, 0) : first], whole[first:stop]), 1)
 
     def _writing(self, prompts: list[tuple[int, Any]], seed: int) -> Iterator[tuple[list[int], list[str], Generate]]:
         """One request for each set of options. A prompt that comes again is another sample."""
@@ -106,6 +122,7 @@ class Batch:
                 temperature=options.get("temperature", 1) if samples else 1,
                 top_k=max(options.get("top_k") or 0, 0) or None,
                 last_tokens=room,
+                stop_tokens=[token for stop, token in self.tokenizer.raw.get_added_vocab().items() if stop in stops],
             )
             yield numbers, stops, request
 

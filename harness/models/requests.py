@@ -63,6 +63,7 @@ class Generate(Request[list[str]]):
     top_k: int | None = None
     last_tokens: int | None = None
     """A prompt with more tokens than this loses its start."""
+    stop_tokens: Sequence[int] = ()
 
 
 @dataclass(frozen=True)

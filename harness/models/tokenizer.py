@@ -1,6 +1,5 @@
 """The one place where text becomes tokens, for training, scoring and generation."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -11,7 +10,7 @@ from harness.errors import InputError, first_line
 from harness.models.requests import Classify, Embed, Estimate, Generate, Reply, Request, Score
 from harness.models.shape import Shape, shape_of
 from harness.models.source import LocalModel, fetch_tokenizer
-from harness.models.trie import distinct_prefixes
+from harness.models.trie import distinct_prefixes, shared_length
 from harness.types import Tokens
 
 Continuation = tuple[Tokens, Tokens]
@@ -78,10 +77,13 @@ class Tokenizer:
         encoded = iter(self.encode(texts))
         for _, options in request.questions:
             alone, *joined = islice(encoded, len(options) + 1)
-            shared = min(len(os.path.commonprefix([alone, *joined])), *(len(tokens) - 1 for tokens in joined))  # noqa: RUF071
-            start = alone[: max(shared, 0)] or self.start
-            pairs.extend((start, tokens[max(shared, 0) :]) for tokens in joined)
+            pairs += self.divided(alone, joined)
         return pairs
+
+    def divided(self, alone: Tokens, joined: Sequence[Tokens]) -> list[Continuation]:
+        """A decoder's context with each option after it, cut at the last token that they all share with it alone."""
+        shared = max(min(min(shared_length(alone, tokens), len(tokens) - 1) for tokens in joined), 0)
+        return [(alone[:shared] or self.start, tokens[shared:]) for tokens in joined]
 
     def pairs(self, request: Classify, limit: int | None) -> list[Encoding]:
         """Past `limit` tokens, the longer text of a pair loses its end, as with transformers' `truncation=True`."""

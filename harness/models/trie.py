@@ -34,7 +34,7 @@ def build_forest(
 ) -> Forest:
     """A lane computes its first sequence whole and ends in padding, so it holds `min_depths` times the longest."""
     order = sorted(range(len(sequences)), key=sequences.__getitem__)
-    shared = [_shared_length(a, b) for a, b in pairwise([(), *(sequences[index] for index in order)])]
+    shared = [shared_length(a, b) for a, b in pairwise([(), *(sequences[index] for index in order)])]
     sizes = np.cumsum([0, *(len(sequences[index]) - length for index, length in zip(order, shared, strict=True))])
     lanes = max(1, min(max_lanes, sizes[-1] // max(min_depths * max(map(len, sequences), default=0), 1)))
     bounds = [*np.searchsorted(sizes, np.arange(lanes) * sizes[-1] / lanes).tolist(), len(order)]
@@ -68,8 +68,8 @@ def build_forest(
 
 def distinct_prefixes(sequences: Iterable[Tokens]) -> int:
     """The number of nodes that one tree would have."""
-    return sum(len(b) - _shared_length(a, b) for a, b in pairwise([(), *sorted(sequences)]))
+    return sum(len(b) - shared_length(a, b) for a, b in pairwise([(), *sorted(sequences)]))
 
 
-def _shared_length(first: Tokens, second: Tokens) -> int:
+def shared_length(first: Tokens, second: Tokens) -> int:
     return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))

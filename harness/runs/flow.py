@@ -93,7 +93,7 @@ class _Answering(Steps):
                     attempt = attempts.setdefault(tuple(candidate.settings.values()), Attempt(candidate))
                     graded = grader.grade(items[part], answers[part]) if grader else answers[part]
                     attempt.rows.extend(predictions(examples, graded, seed))
-                    attempt.items.extend(map(_with_reply, items[part], answers[part]))
+                    attempt.items.extend(map(grader.shown if grader else _with_reply, items[part], answers[part]))
         if split == "dev":
             self.score_on_dev(list(attempts.values()))
         return list(attempts.values())

@@ -29,7 +29,7 @@ def item_lines(entry: Entry, items: Sequence[Item]) -> list[ItemLine]:
     return [
         ItemLine(
             by_id[row.id],
-            _shown(by_id[row.id], row.label),
+            _shown(by_id[row.id], row.label, is_label=True),
             "" if _is_unjudged(row) else _shown(by_id[row.id], row.prediction),
             _is_unjudged(row) or row.prediction == row.label,
             _score(row),
@@ -50,5 +50,7 @@ def _score(row: Prediction) -> float | None:
     return max(row.scores) if row.scores else row.score
 
 
-def _shown(item: Item, label: Label | None) -> str:
+def _shown(item: Item, label: Label | None, is_label: bool = False) -> str:
+    if "target" in item.texts:
+        return item.texts["target"] if is_label else item.texts.get("reply", "")
     return item.choices[label] if isinstance(label, int) and 0 <= label < len(item.choices) else label_text(label)

@@ -68,6 +68,7 @@ class SubmissionView:
         own = len(alike) == len(self.info.spec.get("tasks", [])) and all(self.info.lists(r.task) for r in alike)
         words = ["harness", "run", "--submission", self.info.reference]
         words += [] if own else [word for task in tasks for word in ("--task", task)]
+        words += ["--allow-code"] * any(result.task.outside_metrics for result in alike)
         return shlex.join(words + (["--limit", str(latest.limit)] if latest.limit else []))
 
     def yaml(self) -> str:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 
 from harness.errors import quote, suggest
 from harness.specs.base import FileSpec, KeyFault, LocalPath, Name, OneOrMore, Spec, Text, beside, distinct, shorthand
+from harness.specs.models import Repository
 from harness.specs.probes import Judge, ProbeSettings
 from harness.specs.sources import TableSource, WebAddress
 from harness.specs.templates import TemplateText
@@ -154,6 +155,14 @@ class Task(FileSpec):
         return ["test"] if self.kind == "lm-eval" else list(self.data)
 
     @property
+    def fixed_models(self) -> list[tuple[str, str, Repository]]:
+        """Those that an explanation task names, each after its keys."""
+        return [
+            ("probe", "tokenizer", self.probe.tokenizer),
+            *([("judge", "model", self.judge.model)] if self.judge else []),
+        ]
+
+    @property
     def outside_metrics(self) -> list[OutsideMetric]:
         return [metric for metric in self.extra_metrics if isinstance(metric, OutsideMetric)]
 
@@ -233,6 +242,11 @@ class Task(FileSpec):
         for split in ("train", "dev"):
             if split not in self.cuts:
                 raise KeyFault(["data"], f"a probe needs a {split} split; add one, or cut it under `splits`")
+        for block, key, repository in self.fixed_models:
+            if not (repository.folder or re.fullmatch(r"[0-9a-f]{40}", repository.revision or "")):
+                raise KeyFault(
+                    [block, key], "rows compare only if this can't change; write {name: ..., revision: COMMIT}"
+                )
         if self.board and self.primary_metric == "bits_saved":
             raise KeyFault(["board"], "bits have no perfect score to share a board's scale; remove the key")
         return self
