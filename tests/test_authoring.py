@@ -235,3 +235,31 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_time_and_memory():
     assert all(map(str.__contains__, done.stderr.splitlines(), files.values())) and done.stderr.count("error:") == len(
         files
     ), done.stderr
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda n: {"question": scene(n), "choices": {"text": ["in", "out"], "label": ["A", "B"]}, "answerKey": "B"},
+        lambda n: {"question": scene(n), "options": {"A": "in", "B": "out"}, "answer": "B"},
+        lambda n: {"question": scene(n), "options": "in|out", "answer": "out"},
+        lambda n: {"question": scene(n), "options": str(["in", "out"]), "answer": "out"},
+        lambda n: {"question": scene(n), "correct_answer": "out", "distractor1": "in"},
+        lambda n: {"predicted_label": 0, "goal": scene(n), "sol1": "in", "sol2": "out", "label": n and 1},
+    ],
+)
+def test_choices_are_found_in_the_layouts_of_well_known_data_sets(row):
+    harness("new", "task", write("quiz.json", "\n".join(json.dumps(row(n)) for n in range(5))))
+    example = dataset("quiz.yaml").splits["test"][1]
+    assert (example.item.texts["context"], example.item.choices, example.label) == (scene(1), ("in", "out"), 1)
+
+
+def test_a_wide_title_a_stray_spelling_and_a_typo_dont_become_labels():
+    rows = [[n, scene(n), "positive" if n % 2 else "negative"] for n in NUMBERS]
+    write_csv(
+        "a.csv", [["Report", "Q3", "Anna"], ["id", "text", "label"], [90, "a", "POSITIVE"], [91, "b", "postive"], *rows]
+    )
+    assert 'row 4: unknown label "postive"' in harness("new", "task", "a.csv", status=2).stderr
+    assert yaml.safe_load(Path("a.yaml").read_text())["labels"] == ["negative", "positive"]
+    write_csv("b.csv", rows)
+    assert "its first row looks like an item" in harness("new", "task", "b.csv", status=2).stderr

@@ -65,12 +65,15 @@ def test_a_split_within_a_word_loses_no_characters_and_moves_no_neighbour(both):
 
 def test_a_special_token_can_stop_a_generation(tiny):
     model = HarnessLM(tiny, "cpu", dtype="auto")
-    (free,) = ask(model, "generate_until", ("Once", {"max_gen_toks": 3}))
-    first, second, _ = model.tokenizer.tokenize(free)
+    (free,) = ask(model, "generate_until", ("The cat is", {"max_gen_toks": 20}))
+    tokens = model.tokenizer.tokenize(free)
+    second = next(token for token in tokens if token != tokens[0])
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny, additional_special_tokens=[second])
     tokenizer.save_pretrained(shutil.copytree(tiny, "special"))
-    stopped = ask(HarnessLM("special", "cpu"), "generate_until", ("Once", {"max_gen_toks": 3, "until": [second]}))
-    assert stopped == [model.tokenizer.convert_tokens_to_string([first])]
+    stopped = ask(
+        HarnessLM("special", "cpu"), "generate_until", ("The cat is", {"max_gen_toks": 20, "until": [second]})
+    )
+    assert stopped == [model.tokenizer.convert_tokens_to_string(tokens[: tokens.index(second)])]
 
 
 def test_rolling_loglikelihoods_equal_hflms(both):

@@ -10,9 +10,10 @@ from typing import Any
 
 import yaml
 
-from harness.authoring.columns import Guess, guess
+from harness.authoring.columns import Guess, cell_of, guess, known_names
 from harness.authoring.schemas import schema_file
 from harness.data.dataset import load_dataset
+from harness.data.grids import MAX_TITLE_ROWS
 from harness.data.tables import read_table
 from harness.errors import InputError
 from harness.faults import Faults
@@ -42,7 +43,10 @@ def _flow(value: Any) -> str:
 
 
 def _relative(path: Path, target: Path) -> str:
-    return Path(os.path.relpath(path.absolute(), target.absolute().parent)).as_posix()
+    """Unless it was given in full, and lies elsewhere."""
+    folder = target.absolute().parent
+    is_far = path.is_absolute() and not path.is_relative_to(folder)
+    return (path if is_far else Path(os.path.relpath(path, folder))).as_posix()
 
 
 def default_file(name: str) -> Path:
@@ -59,12 +63,31 @@ def _create(target: Path, kind: str, lines: Sequence[str]) -> None:
         raise InputError(f"{target} is already there; name another file with --out") from None
 
 
+def _read(data: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The rows, under the first settings that read them all. A file may be JSON Lines, or never quote its cells."""
+    errors = []
+    for more in [{}, {"format": "jsonl"} if data.suffix.lower() == ".json" else {"quoting": False}]:
+        source = TableSource.model_validate({"path": str(data), **settings, **more})
+        try:
+            rows = _rows(source, None)
+            header = max((list(row.values()) for row in rows[:MAX_TITLE_ROWS]), key=known_names)
+            if known_names(header) > max(known_names(rows[0]), 1):  # a title as wide as the table was taken for it
+                rows = _rows(source, [name for name in header if name.strip()])
+            return settings | more, rows
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _rows(source: TableSource, columns: list[str] | None) -> list[dict[str, Any]]:
+    if rows := [cells for _, cells in islice(read_table(source, columns, no_progress, Faults()).rows, _MAX_ROWS)]:
+        return rows
+    raise InputError(f"{source.path} has no rows under its header; add the items")
+
+
 def new_task(data: Path, target: Path, sheet: str | None) -> None:
-    source = TableSource.model_validate({"path": str(data), "sheet": sheet})
-    rows = [cells for _, cells in islice(read_table(source, None, no_progress, Faults()).rows, _MAX_ROWS)]
-    if not rows:
-        raise InputError(f"{data} has no rows under its header; add the items")
-    found, place = guess(rows, str(data)), {"path": _relative(data, target)} | ({"sheet": sheet} if sheet else {})
+    settings, rows = _read(data, {"sheet": sheet} if sheet else {})
+    found, place = guess(rows, str(data)), {"path": _relative(data, target)} | settings
     with_dev, without = (list(_task_lines(found, place, cuts_dev)) for cuts_dev in (True, False))
     cuts_dev = len(rows) >= _MIN_ROWS_FOR_DEV and (_loads(with_dev, target) or not _loads(without, target))
     _create(target, "task", with_dev if cuts_dev else without)
@@ -79,7 +102,7 @@ def _loads(lines: Sequence[str], target: Path) -> bool:
     return True
 
 
-def _task_lines(found: Guess, place: dict[str, str], cuts_dev: bool) -> Iterator[str]:
+def _task_lines(found: Guess, place: dict[str, Any], cuts_dev: bool) -> Iterator[str]:
     yield "# Proposed from the data file. Check the roles: `harness show` prints items as a model will see them."
     yield f"kind: {found.kind}  # {_KINDS[found.kind]}"
     yield "data:"
@@ -97,15 +120,14 @@ def _task_lines(found: Guess, place: dict[str, str], cuts_dev: bool) -> Iterator
         yield f"# Not used: {_flow(found.unused)}. For a score by a column's values, add `slices: {{NAME: COLUMN}}`."
     if found.labels:
         yield f"labels: {_flow(found.labels)}  # a model reads these, so `label_map` can give codes their words"
+    if found.doubtful:
+        yield f"# {_flow(found.doubtful)} look like typos or gaps. Correct those rows, or use `label_map` or `filter`."
     if found.label_map:
         yield f"label_map: {_flow(found.label_map)}  # the position of each answer's option, from 0"
     if found.label_is:
         yield f"label_is: {found.label_is}"
     if found.blanks:
-        filled = (
-            f"row[{json.dumps(column, ensure_ascii=False)}] | default(none) not in [none, '']"
-            for column in found.blanks
-        )
+        filled = (f"{cell_of(column)} | default(none) not in [none, '']" for column in found.blanks)
         yield f"filter: {_flow('{{ ' + ' and '.join(filled) + ' }}')}  # rows with an empty cell are left out"
     if cuts_dev and not found.split:
         yield "splits:"
@@ -123,8 +145,8 @@ def new_submission(name: str, target: Path, tasks: Sequence[str], allow_code: bo
     references = [task if task in shipped("tasks") else _relative(Path(task), target) for task in tasks]
     lines = ["# Proposed from the model's configuration.", "model:"]
     if model.folder:
-        path = _relative(model.folder, target)
-        lines.append(f"  name: {_flow(path if path.startswith('.') else f'./{path}')}")
+        path = _relative(folder, target)
+        lines.append(f"  name: {_flow(path if path.startswith(('.', '/')) else f'./{path}')}")
     else:
         lines += [f"  name: {_flow(name)}", f"  revision: {model.identity}  # so that the weights can't change"]
     if kinds == {"explanation"}:

@@ -6,7 +6,7 @@ from rich.filesize import decimal
 
 from harness.cli.output import complain, say, show_table
 from harness.models.requests import Estimate
-from harness.results.format import Metric, Result
+from harness.results.format import Metric, Result, Training
 from harness.runs.affording import disk_needed
 from harness.runs.plan import Plan
 from harness.runs.run import Report
@@ -76,8 +76,11 @@ def _show_report(report: Report) -> None:
     for result in results:
         if result.probe:
             _show_readings(result)
-        if notes := _notes(result):
+        answer = report.sole_answers.get(result.task.name)
+        if notes := _notes(result) + [f"every item got the answer {answer}"] * (answer is not None):
             say(f"{result.task.name}: {'; '.join(notes)}")
+    for line in dict.fromkeys(_training(run) for result in results for run in result.training[:1]):
+        say(line)
     if any(result.one_sample for result in results):
         say("One seed: the intervals are about this checkpoint or sample. For more, set `seeds: [0, 1, 2]`.")
     for folder in dict.fromkeys(report.checkpoints):
@@ -109,6 +112,12 @@ def _show_results(results: list[Result]) -> None:
 
     header = ["Task", "Items", "Metric", "Score", "95% interval", "Chance", "Shallow"]
     show_table(header, map(row, results), numeric=["Items", "Score", "Chance", "Shallow"])
+
+
+def _training(run: Training) -> str:
+    last = run.checkpoints[-1]
+    losses = f"from {run.initial_held_out_loss:.3f} to {last.held_out_loss:.3f}"
+    return f"{run.stage}: held-out loss went {losses} in {last.step:,} steps"
 
 
 def _show_readings(result: Result) -> None:

@@ -2,15 +2,17 @@
 
 import operator
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
+NO_LABEL = ("-", "-1", "?", "na", "n/a", "nan", "null")
 _TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
 
 
 def fold(name: object) -> str:
-    """Column names and labels match whatever their letter case and surrounding spaces."""
-    return str(name).strip().casefold()
+    """Column names and labels match whatever their letter case, surrounding spaces and way of writing accents."""
+    return unicodedata.normalize("NFC", str(name).strip().casefold())
 
 
 def label_key(text: str) -> str:

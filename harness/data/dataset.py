@@ -87,9 +87,9 @@ class Dataset:
 def load_dataset(
     task: Task, limit: int | None = None, progress: Progress = no_progress, allow_code: bool = False
 ) -> Dataset:
-    check_local_files(task)
     grader = LmEvalTask(task, allow_code) if task.kind == "lm-eval" else None
     faults = Faults()
+    faults.attempt(check_local_files, task)
     pools = Pools({"test": grader.examples}, 0) if grader else read_pools(task, progress, faults)
     # A split that can't be cut from what is left of a faulty file is no further fault.
     splits = (Faults() if faults else faults).attempt(cut_splits, task, pools.examples) or {}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from harness.data.cells import Flag, label_key, truth
+from harness.data.fetch import locate
 from harness.data.giveaways import without_answer
 from harness.data.labels import Written, read_labels
 from harness.data.rows import Row
@@ -86,6 +87,8 @@ class _Reader:
 
     def _rows(self, source: TableSource) -> Iterator[Row]:
         task = self.task
+        if source.path and not Faults().attempt(locate, source):  # that is reported with its line in the task
+            return
         try:
             table = read_table(source, _needed_columns(task, source), self.progress, self.faults)
             for place, cells in table.rows:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.data.cells import label_key, truth
+from harness.data.cells import NO_LABEL, label_key, truth
 from harness.errors import InputError, quote, suggest
 from harness.faults import Faults
 from harness.specs.task import Task
@@ -68,7 +68,7 @@ def _verification_labels(task: Task, written: Sequence[Written], faults: Faults)
 
 def _is_no_class(key: str, positive: set[str], counts: Counter[str]) -> bool:
     """Whether a label is a mark for "no label" beside two classes, or a rare misspelling of a positive one."""
-    if key in ("-", "-1", "?", "na", "n/a", "nan", "null"):
+    if key in NO_LABEL:
         return len(counts) > 2
     close = difflib.get_close_matches(key, positive, 1, 0.85)
     return bool(close) and len(counts) > 2 and not key.endswith(close[0]) and counts[key] * 2 <= counts[close[0]]

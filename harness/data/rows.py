@@ -1,5 +1,7 @@
 """One row of a table, read through columns and templates."""
 
+import ast
+import contextlib
 import json
 import math
 from collections.abc import Iterator
@@ -58,7 +60,10 @@ class Row:
             while choices and not choices[-1]:
                 choices.pop()
         else:
-            choices = [self._scalar(choice, sources[0]) for choice in self._several(sources[0])]
+            several = self._several(sources[0])
+            if isinstance(several, dict) and any(isinstance(part, list) for part in several.values()):
+                raise InputError(f"{self.place}: {quote(sources[0])} holds several lists; pick one in a template")
+            choices = [self._scalar(choice, sources[0]) for choice in several]
         if len(choices) < 2 or not all(choices):
             raise InputError(f"{self.place}: an item needs at least two choices, none of them empty")
         return tuple(choices)
@@ -80,10 +85,9 @@ class Row:
 
     def _several(self, source: str) -> list[Any] | dict[str, Any]:
         value = self.value(source)
-        try:
-            value = json.loads(value) if isinstance(value, str) else value
-        except (ValueError, RecursionError):
-            value = None
+        for parse in (json.loads, ast.literal_eval):  # pandas saves a list as Python writes it
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                value = parse(value) if isinstance(value, str) else value
         if not isinstance(value, list | dict):
             raise InputError(
                 f'{self.place}: {quote(source)} is not a list; write it as ["a", "b"], name one column for each '

@@ -41,9 +41,11 @@ def check(
 
 
 def _check_task(task: Task, download: bool, progress: Progress, allow_code: bool) -> Iterator[str]:
-    check_local_files(task)
     opening = f"task {task.name}:"
-    if not download and (missing := missing_downloads(task)):
+    if download and missing_downloads(task):
+        check_local_files(task)
+    elif missing := missing_downloads(task):
+        check_local_files(task)
         yield f"{opening} its items were not checked; `harness fetch` gets {', '.join(missing)}"
         return
     if task.include_path and not allow_code:

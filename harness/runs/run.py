@@ -26,6 +26,7 @@ from harness.runs.texts import load_texts, save_texts
 from harness.site.render import check_target, render
 from harness.specs.submission import Submission
 from harness.specs.task import Task
+from harness.types import Label
 
 
 @dataclass(eq=False)
@@ -38,6 +39,8 @@ class Report:
     overall_best: dict[str, Result] = field(default_factory=dict)
     checkpoints: list[Path] = field(default_factory=list)
     """The folders of the trained checkpoints that dev chose."""
+    sole_answers: dict[str, Label] = field(default_factory=dict)
+    """For each task on which all test items got one answer, that answer."""
     errors: list[HarnessError] = field(default_factory=list)
     refusal: HarnessError | None = None
     """Why it could not start."""
@@ -93,6 +96,9 @@ def _evaluate(ready: dict[Report, Prepared], launcher: Launcher, options: Option
             assert isinstance(outcome, Evaluation)
             report.checkpoints += outcome.checkpoints
             done[report].append(outcome)
+            answer, *others = {row.prediction for row in outcome.test.rows}
+            if answer is not None and not others and len(outcome.test.rows) > 1 and not outcome.test.rows[0].values:
+                report.sole_answers[name] = answer
         except HarnessError as error:
             report.errors.append(error)
             report.results[name] = mark(options.out, report.submission, ready[report].datasets[name].task, error)
