@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # These have not been run: their checksums are quoted from others, or their data is lm-eval's to fetch.
 TASKS ?= $(filter-out tasks/dbrd.yaml tasks/esnli.yaml tasks/blimp.yaml,$(wildcard tasks/*.yaml))
+# The tests' models are too small to gain from threads, so files run side by side instead.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 DEVICE ?= auto
 SITE ?= leaderboard
 READY := .venv/installed
@@ -16,10 +18,10 @@ quickstart: $(READY)
 install: $(READY)
 
 test: $(READY_TO_DEVELOP)
-	$(BIN)/pytest $(PYTEST_OPTIONS)
+	$(PYTEST) $(PYTEST_OPTIONS)
 
 test-slow: $(READY_TO_DEVELOP)
-	$(BIN)/pytest -m slow $(PYTEST_OPTIONS)
+	$(PYTEST) -m slow $(PYTEST_OPTIONS)
 
 lint: $(READY_TO_DEVELOP)
 	$(BIN)/ruff check .

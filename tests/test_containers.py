@@ -83,6 +83,7 @@ def test_an_api_model_gets_the_network_and_its_key(claims, monkeypatch):
 def test_out_of_memory_and_a_missing_gpu_are_named(tiny, claims, image, monkeypatch):
     submission(tiny)
     assert "ran out of memory; its container may use 100m" in harness(*RUN, "--memory", "100m", status=1).stderr
+    assert "finds no GPU" in harness(*RUN, "--image", image, "--device", "cuda:63", status=1).stderr
     monkeypatch.setattr("harness.runs.launchers.containers.Containers._gpu", lambda self, device: [])  # as if ignored
     assert "finds no GPU" in harness(*RUN, "--image", image, "--device", "cuda", status=1).stderr
     assert result()["status"] == "failed"

@@ -42,7 +42,9 @@ def test_the_examples_of_own_tasks_run():
     assert result("runs/distilgpt2/reviews")["task"]["labels"] == ["bad", "good"]
 
 
-def test_the_python_example_runs(capsys):
+def test_the_python_example_runs(capsys, monkeypatch):
+    monkeypatch.setattr("harness.api.files.published_results", lambda: ROOT / "leaderboard/results")
+    monkeypatch.setattr("harness.api.runner.render_pages", lambda reports, out: None)  # that would take long
     exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[0])
     assert "True [('ordering', 'no detectable change')" in capsys.readouterr().out
 

@@ -75,6 +75,8 @@ def test_ray_gives_the_local_result_although_a_worker_is_killed(sweep):
     isolation = ["unshare", "--net", *(["--map-root-user"] if os.getuid() else [])]
     if not (shutil.which("ip") and shutil.which("unshare")) or subprocess.run([*isolation, "true"]).returncode:
         pytest.skip("needs ip, unshare, and the right to make a network namespace")
+    for file in map(Path, ("first.yaml", "second.yaml")):  # long enough to be caught in the middle
+        file.write_text(file.read_text().replace("checkpoints: 2", "checkpoints: 2\n  epochs: 4"))
     write("home/ray_bootstrap_config.yaml", "max_workers: 0\n")
     settings = dict.fromkeys(
         ["RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"], "0"

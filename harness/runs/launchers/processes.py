@@ -25,6 +25,7 @@ from harness.runs.worker import Worker
 from harness.types import Progress
 
 _SECONDS_TO_END = 3
+_ENGINE_FAILED = (125, 126)
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL) if hasattr(signal, "SIGKILL") else ()
 
 
@@ -119,9 +120,10 @@ class _Process:
             if "error" in greeting:
                 raise InputError(self.command.no_device or greeting["error"])
         except HarnessError as error:
-            self.refusal = error
             self.end()
-            raise
+            lacks_gpu = self.command.device == "cuda" and process.returncode in _ENGINE_FAILED
+            self.refusal = InputError(self.command.no_device) if lacks_gpu else error
+            raise self.refusal from None
         return process
 
     def _reply(self, process: "subprocess.Popen[bytes]") -> Any:
