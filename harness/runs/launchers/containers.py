@@ -45,6 +45,7 @@ class Containers:
         outermost = sorted(path for path in inputs if not any(parent in inputs for parent in path.parents))
         words = ["--network", "none", *(word for path in outermost for word in _mount(path, ",readonly"))]
         words += ["--env", "HF_HUB_OFFLINE=1", "--env", f"HF_HUB_CACHE={Path(hub.HF_HUB_CACHE).absolute()}"]
+        words += ["--env", "OMP_NUM_THREADS"] * ("OMP_NUM_THREADS" in os.environ)
         if folder := os.environ.get("HARNESS_DATA"):
             words += ["--env", f"HARNESS_DATA={Path(folder).expanduser().absolute()}"]
         return [self._command([*words, *self._gpu(device)], device.partition(":")[0]) for device in self.devices]
