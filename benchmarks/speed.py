@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--offline", action="store_true", help="use models with random weights, and generated items")
     parser.add_argument("--scale", type=float, default=1, help="use this many times the items")
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[4, 16, 32], help="lm-eval's, to find its best")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[4, 16], help="lm-eval's, to find its best")
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
     print(f"On {describe(choose_device(options.device))}\n")

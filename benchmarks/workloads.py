@@ -41,10 +41,10 @@ class Workloads:
     def choices(self) -> Pairs:
         if self.offline:  # 24 options for each premise
             claims = [f" {example.item.texts['hypothesis']}" for example in self.sample("claims", 400)]
-            premises = [row["premise"] for row in puzzles(self.count(6))[::4]]
+            premises = [row["premise"] for row in puzzles(self.count(12))[::4]]
             return [(premise, claim) for premise in premises for claim in random.Random(premise).sample(claims, 24)]
         groups = shuffled_groups(load_dataset(load_task("deduction-choice")).splits["test"], "benchmark")
-        items = [example.item for group in groups[: self.count(6)] for example in group]
+        items = [example.item for group in groups[: self.count(12)] for example in group]
         return [(item.texts["context"], f" {choice}") for item in items for choice in item.choices]
 
     def yes_no(self, shots: int, items: int) -> Pairs:

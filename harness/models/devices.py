@@ -11,7 +11,7 @@ from harness.errors import HarnessError, InputError
 
 T = TypeVar("T")
 
-_CPU_BUDGET = 512, 128
+_CPU_BUDGET = 1024, 256
 _MAX_GPU_TOKENS = 32768
 _SIZES = ("num_hidden_layers", "hidden_size", "vocab_size")
 
