@@ -208,7 +208,9 @@ def test_a_run_with_its_controls_judge_ablation_gate_and_pages(reasons, bert):
     )
 
     deeper = probing(
-        bert, "deeper", {"layers": "all", "settings": {"lstm_layers": 2, "convolution": True, "normalise": False, "epochs": 5}}
+        bert,
+        "deeper",
+        {"layers": "all", "settings": {"lstm_layers": 2, "convolution": True, "normalise": False, "epochs": 5}},
     )
     plan = harness("run", "--submission", deeper, "--dry-run").output
     assert re.search(r"train the judge of reasons +cached", plan) and re.search(r"read reasons train +96 +cached", plan)
