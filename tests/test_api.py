@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -244,7 +245,8 @@ def test_an_interrupt_does_not_wait_for_a_slow_server():
 
     with serving(respond) as server:
         command = [sys.executable, "-m", "harness", "run", "--submission", submission(api(server), "answer")]
-        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listening)
         try:
             assert asked.wait(60)
             process.send_signal(signal.SIGINT)
