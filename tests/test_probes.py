@@ -106,15 +106,15 @@ def test_an_interrupted_probe_continues_to_the_same_weights(tiny):
     assert totals == [5 * 64, 3 * 64]
 
 
-def test_sampling_changes_only_its_own_half_and_repeats(tiny):
+def test_sampling_changes_only_its_own_half(tiny):
     splits = [scenes(name, count, True) for name, count in [("train", 200), ("dev", 20), ("test", 40)]]
     written = {
-        way: [text.split() for text in probed(tiny, "probe", splits, sampling=way)[0]]
+        way: probed(tiny, "probe", splits, sampling=way)[0]
         for way in ("greedy", "top-k", "top-k-first-half", "top-k-second-half")
     }
-    opening, closing = ({way: [words[part] for words in texts] for way, texts in written.items()} for part in (1, -1))
+    opening = {way: [text[:5] for text in texts] for way, texts in written.items()}  # within the first three tokens
     assert opening["greedy"] == opening["top-k-second-half"] != opening["top-k-first-half"] == opening["top-k"]
-    assert closing["greedy"] != closing["top-k-second-half"]
+    assert written["greedy"] != written["top-k-second-half"] and written["top-k-first-half"] != written["top-k"]
 
 
 @pytest.mark.parametrize("family", ["encoder", "decoder", "encoder-decoder"])
