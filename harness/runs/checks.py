@@ -42,12 +42,11 @@ def check(
 
 def _check_task(task: Task, download: bool, progress: Progress, allow_code: bool) -> Iterator[str]:
     opening = f"task {task.name}:"
-    if download and missing_downloads(task):
+    if missing := missing_downloads(task):
         check_local_files(task)
-    elif missing := missing_downloads(task):
-        check_local_files(task)
-        yield f"{opening} its items were not checked; `harness fetch` gets {', '.join(missing)}"
-        return
+        if not download:
+            yield f"{opening} its items were not checked; `harness fetch` gets {', '.join(missing)}"
+            return
     if task.include_path and not allow_code:
         yield f"{opening} its items were not checked; lm-eval's task files are read only with --allow-code"
         return
