@@ -39,7 +39,7 @@ class HarnessLM(LM):  # type: ignore[misc]
         super().__init__()
         for name in others:
             raise InputError(f"HarnessLM has no argument {name}; leave it out, or use lm-eval's model hf")
-        model = resolve(_repository(pretrained, revision), trusted=trust_remote_code)
+        model = resolve(Repository.from_argument(pretrained, revision), trusted=trust_remote_code)
         if dtype == "auto":
             config = transformers.AutoConfig.from_pretrained(
                 fetch_tokenizer(model), trust_remote_code=trust_remote_code
@@ -48,7 +48,7 @@ class HarnessLM(LM):  # type: ignore[misc]
         if (name := str(dtype).removeprefix("torch.")) not in get_args(Dtype):
             raise InputError(f"dtype is one of: auto, {', '.join(get_args(Dtype))}")
         model = replace(model, dtype=cast(Dtype, name))
-        self._model = model.adapted(resolve_adapter(_repository(peft), model)) if peft else model
+        self._model = model.adapted(resolve_adapter(Repository.from_argument(peft), model)) if peft else model
         self._model = replace(self._model, max_length=max_length)
         if load_tokenizer(self._model).shape.family == "encoder":
             raise InputError(f"{pretrained} is an encoder, which can't score or write text")
@@ -92,8 +92,3 @@ class HarnessLM(LM):  # type: ignore[misc]
             "model_dtype": model.dtype,
             "model_sha": model.identity,
         }
-
-
-def _repository(name: str | Path, revision: str | None = None) -> Repository:
-    folder = Path(name).expanduser()
-    return Repository.model_construct(name=str(folder.absolute() if folder.is_dir() else name), revision=revision)

@@ -138,14 +138,12 @@ def _task_lines(found: Guess, place: dict[str, Any], cuts_dev: bool) -> Iterator
 
 
 def new_submission(name: str, target: Path, tasks: Sequence[str], allow_code: bool) -> None:
-    folder = Path(name).expanduser()
-    repository = Repository.model_construct(name=str(folder.absolute()) if folder.is_dir() else name)
-    model = resolve(repository, trusted=allow_code)
+    model = resolve(Repository.from_argument(name), trusted=allow_code)
     shape, kinds = load_tokenizer(model).shape, {load_task(task).kind for task in tasks}
     references = [task if task in shipped("tasks") else _relative(Path(task), target) for task in tasks]
     lines = ["# Proposed from the model's configuration.", "model:"]
     if model.folder:
-        path = _relative(folder, target)
+        path = _relative(model.folder, target)
         lines.append(f"  name: {_flow(path if path.startswith(('.', '/')) else f'./{path}')}")
     else:
         lines += [f"  name: {_flow(name)}", f"  revision: {model.identity}  # so that the weights can't change"]

@@ -47,6 +47,12 @@ class Repository(Spec):
     name: Annotated[Text, BeforeValidator(_hub_id_or_folder), Portable]
     revision: Text | None = None
 
+    @staticmethod
+    def from_argument(name: str | Path, revision: str | None = None) -> "Repository":
+        """Read a name that no file holds: a folder, if there is one from the working directory, or else a hub id."""
+        folder = Path(name).expanduser()
+        return Repository.model_construct(name=str(folder.absolute() if folder.is_dir() else name), revision=revision)
+
     @property
     def folder(self) -> Path | None:
         return Path(self.name) if Path(self.name).is_absolute() else None
