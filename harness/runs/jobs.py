@@ -94,7 +94,7 @@ class Train:
         return tuple(self.material.outputs.values()) if isinstance(self.material, Study) else ()
 
     def data(self) -> Blocks | Lessons:
-        tokenizer = load_tokenizer(self.model.base)
+        tokenizer = load_tokenizer(self.model)
         if isinstance(self.stage, TextStage):
             return make_blocks(self.stage, tokenizer, self.seed)
         assert isinstance(self.material, Study)
@@ -102,9 +102,13 @@ class Train:
 
     def trained(self, folder: Path, weights: str) -> LocalModel:
         """The model that one of this job's checkpoints stands for."""
-        if self.stage.adapter or self.model.adapter:
-            return self.model.adapted(Adapter(folder, weights, labels=self.labels))
-        return self.model.checkpoint(folder, weights, self.labels)
+        if self.model.adapter:
+            library = self.model.adapter.library
+        elif self.stage.adapter:
+            library = "adapters" if isinstance(self.stage.adapter, str) else "peft"
+        else:
+            return self.model.checkpoint(folder, weights, self.labels)
+        return self.model.adapted(Adapter(folder, weights, library, labels=self.labels))
 
 
 @dataclass(frozen=True)
