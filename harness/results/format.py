@@ -16,7 +16,9 @@ from harness.types import Kind, Settings
 SCHEMA_VERSION = 1
 
 Status = Literal["complete", "incomplete", "failed", "interrupted", "unfinished"]
-Regime = Literal["zero-shot", "few-shot", "fine-tuned on other text", "trained on the task", "probed"]
+Regime = Literal[
+    "zero-shot", "few-shot", "trained from scratch", "fine-tuned on other text", "trained on the task", "probed"
+]
 StoredLabel = StrictBool | StrictInt | StrictStr
 
 RANDOM, GOLD_LABEL, EMBEDDINGS = "random vectors", "gold label", "layer 0"
