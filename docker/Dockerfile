@@ -1,21 +1,24 @@
-# One recipe for both images. Build it from the repository's root:
+# One recipe for all images. Build it from the repository's root:
 #   CPU:  docker build -f docker/Dockerfile -t harness:cpu .
 #   CUDA: the same with --build-arg TORCH_INDEX=https://pypi.org/simple
-# torch's CUDA wheels bring their own runtime, so both start from a slim base.
+# Either takes --build-arg VARIANT=adapters, for the adapters library and transformers 4.57 in place of transformers 5.
+# torch's CUDA wheels bring their own runtime, so all start from a slim base.
 ARG BASE_IMAGE=docker.io/library/python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS dependencies
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+ARG VARIANT=plain
 ARG PIP_FIND_LINKS
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_PROGRESS_BAR=off PIP_QUIET=1
-COPY constraints.txt pyproject.toml /source/
+COPY constraints*.txt pyproject.toml /source/
 # Behind a proxy that signs its own certificates, pass its bundle as the secret `ca`.
 RUN --mount=type=secret,id=ca \
     if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi \
     && cd /source && python3 -m venv /opt/venv && . /opt/venv/bin/activate \
-    && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > needs.txt \
+    && python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+print(*project['dependencies'], *project['optional-dependencies'].get('$VARIANT', []), sep='\n')" > needs.txt \
     && pip download --no-deps --index-url "$TORCH_INDEX" -c constraints.txt -d wheels torch \
-    && pip install -c constraints.txt wheels/torch-*.whl -r needs.txt \
+    && pip install -c "constraints-$VARIANT.txt" wheels/torch-*.whl -r needs.txt \
     && rm -r wheels
 
 FROM ${BASE_IMAGE} AS package

@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,8 @@ def pytest_runtest_makereport(item):
 def isolated(tmp_path, monkeypatch):
     """Each test has its own folder and cache, no key, and no published results beside its own."""
     for name in [name for name in os.environ if name.startswith(("OPENAI_", "HARNESS_", "FORCE_COLOR"))]:
-        monkeypatch.delenv(name)
+        if not name.startswith("HARNESS_TEST_"):
+            monkeypatch.delenv(name)
     monkeypatch.setenv("HARNESS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("harness.files.published_results", lambda: tmp_path / "nothing-published")
     monkeypatch.chdir(tmp_path)
@@ -46,6 +48,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "real_data" in item.fixturenames:
             item.add_marker("data")
+        if item.get_closest_marker("adapters") and not find_spec("adapters"):
+            item.add_marker(pytest.mark.skip(reason="needs the adapters library"))
 
 
 @pytest.fixture(scope="session")

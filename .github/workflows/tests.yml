@@ -15,5 +15,5 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - name: Let the tests make their own network and mount namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - name: make lint, and make test
+      - name: make lint test test-transformers-5
         run: .ci/run

@@ -14,7 +14,7 @@ from harness.hashing import digest, source_hash
 from harness.runs.options import Container, Options
 
 TORCH_INDEXES = {"cpu": "https://download.pytorch.org/whl/cpu", "cuda": "https://pypi.org/simple"}
-_RECIPE = ("docker/Dockerfile", "constraints.txt", "pyproject.toml")
+_RECIPE = ("docker/Dockerfile", "constraints.txt", "constraints-adapters.txt", "constraints-plain.txt", "pyproject.toml")
 _OTHER_CONTEXT = (
     "README.md",
     "LICENSE",
