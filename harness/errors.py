@@ -3,15 +3,31 @@
 import difflib
 import errno
 import os
+import re
 from collections.abc import Iterable, Iterator
 
 MAKE_ROOM = "make room with `harness cache --prune`, or set HARNESS_CACHE to a larger disk"
+
+# The scheme of a URL that was taken for a path has one slash.
+_URL = re.compile(r"""\w\w:/\S*[^\s.,;:)\]}"']""")
+# A password that is not escaped may hold a slash, so whatever follows a colon and is no port counts as one.
+_LOGIN = re.compile(r"(:/+)(?:[^/?#]*@|[^/:\[]*:(?!\d+[/?#]).*?@)")
+_SECRET_VARIABLES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
+_SHORTEST_SECRET = 8
 
 
 class HarnessError(Exception):
     """The run failed: a download, a model or the machine."""
 
     exit_code = 1
+
+    def __str__(self) -> str:
+        """Messages end up in logs, and quote both users' files and libraries' errors."""
+        message = super().__str__()
+        for name, value in os.environ.items():
+            if name.endswith(_SECRET_VARIABLES) and len(value.strip()) >= _SHORTEST_SECRET:
+                message = message.replace(value.strip(), f"[{name}]")
+        return without_secrets(message)
 
 
 class InputError(HarnessError):
@@ -22,6 +38,16 @@ class InputError(HarnessError):
 
 class IncompleteError(HarnessError):
     """Part of the work is done and kept. Running again continues it."""
+
+
+def public_url(url: str) -> str:
+    """The URL without its login, parameters, query and fragment, any of which may grant access."""
+    return re.split(r"[;?#]", _LOGIN.sub(r"\1", url, count=1))[0]
+
+
+def without_secrets(text: str) -> str:
+    """The text with each URL in it made public."""
+    return _URL.sub(lambda url: public_url(url[0]), text)
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -46,7 +72,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def quote(value: object) -> str:
     """A user's value, short enough for a message."""
-    text = str(value)
+    text = without_secrets(str(value))
     return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'
 
 

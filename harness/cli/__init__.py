@@ -11,8 +11,8 @@ import click
 
 from harness import __version__
 from harness.cli import authoring, cache, cothought, files, lm_eval, results, run
-from harness.cli.output import complain
-from harness.errors import HarnessError, is_disk_full
+from harness.cli.output import complain, outlive_readers
+from harness.errors import HarnessError, is_disk_full, without_secrets
 
 
 def _explain(error: OSError) -> str:
@@ -25,16 +25,18 @@ def _explain(error: OSError) -> str:
 
 
 class _Harness(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        outlive_readers()
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except HarnessError as error:
             complain(str(error))
             ctx.exit(error.exit_code)
-        except BrokenPipeError:
-            raise
         except OSError as error:
-            complain(_explain(error))
+            complain(without_secrets(_explain(error)))
             ctx.exit(1)
         except KeyboardInterrupt:
             complain("interrupted; finished work is kept, so run the same command again to continue")

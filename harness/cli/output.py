@@ -1,9 +1,14 @@
 """The terminal. Results go to standard output; progress and errors go to standard error."""
 
+import io
+import os
 import re
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
 
 from rich import box
 from rich import progress as bars
@@ -15,6 +20,30 @@ from harness.types import Advance
 
 _SECONDS_BETWEEN_LINES = 30
 _UNLIMITED_WIDTH = 1000
+
+
+class _Pipe(io.FileIO):
+    """Once its reader has gone, what is written is dropped."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except (BrokenPipeError, ConnectionResetError):
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), self.fileno())  # libraries and child processes write there too
+            return super().write(data)
+
+
+def outlive_readers() -> None:
+    """Let a command finish, with its true exit status, after a reader such as `head` has closed its output."""
+    sys.stdout, sys.stderr = _outliving(sys.stdout), _outliving(sys.stderr)
+
+
+def _outliving(stream: TextIO) -> TextIO:
+    if not stream or stream not in (sys.__stdout__, sys.__stderr__) or stream.isatty():
+        return stream
+    pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)
 
 
 def _console(stderr: bool) -> Console:

@@ -8,7 +8,7 @@ import requests
 from filelock import FileLock
 
 from harness.data import archives
-from harness.errors import HarnessError, InputError
+from harness.errors import HarnessError, InputError, public_url
 from harness.files import cache_root, mark_used, replacing
 from harness.hashing import file_sha256
 from harness.specs.sources import FileSource, Mirror
@@ -75,7 +75,8 @@ def fetch(source: FileSource, progress: Progress = no_progress) -> Path:
                         raise _Unusable(f"{_what(temporary)}, with the sha256 {actual}")
                 return target
             except (_Unusable, InputError) as error:
-                failures.append(f"  {mirror.url}{f' (member {mirror.unpack})' if mirror.unpack else ''}: {error}")
+                member = f" (member {mirror.unpack})" if mirror.unpack else ""
+                failures.append(f"  {public_url(mirror.url)}{member}: {error}")
     raise HarnessError("\n".join([f"could not download {source.filename}:", *failures, f"Get {wanted} and {where}"]))
 
 
