@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from harness.models.adapter_files import is_adapter, read_adapter
+from harness.models.adapter_files import Adapter, is_adapter, read_adapter
 from harness.results.format import Result
 
 BASE_FOLDER = "base"
@@ -14,6 +14,7 @@ _LOADERS = {
     "masked-lm": "AutoModelForMaskedLM",
     "classification": "AutoModelForSequenceClassification",
 }
+_LIBRARIES = {"adapters": "adapter-transformers", "peft": "peft"}
 _PADDING = "To pad a decoder's batch, give the tokenizer a pad token, and set `model.config.pad_token_id` to it."
 _INPUTS = {
     "classification": "Give it `tokenizer(text, text_pair, truncation=True)`, or the text alone if items have no pair.",
@@ -23,8 +24,9 @@ _INPUTS = {
 
 def model_card(result: Result, seed: int, checkpoint: Path, has_own_base: bool) -> str:
     assert result.model
-    model, task, is_whole = result.model, result.task, not is_adapter(checkpoint)
-    facts = {"library_name": "transformers" if is_whole else "adapter-transformers"}
+    model, task = result.model, result.task
+    adapter = read_adapter(checkpoint, "") if is_adapter(checkpoint) else None
+    facts = {"library_name": _LIBRARIES[adapter.library] if adapter else "transformers"}
     facts |= {"base_model": model.name} if model.commit else {}
     score = result.metrics[result.leading]
     interval = "undefined" if score.value is None else f"{score.value:.3f} (95%: {score.low:.3f} to {score.high:.3f})"
@@ -33,13 +35,13 @@ def model_card(result: Result, seed: int, checkpoint: Path, has_own_base: bool) 
     paragraphs = [
         f"---\n{yaml.safe_dump(facts)}---",
         f"# {_text(result.submission.title)}",
-        f"{'A model' if is_whole else 'An adapter'} that harness trained from {_text(model.name)} with seed {seed}, "
+        f"{'An adapter' if adapter else 'A model'} that harness trained from {_text(model.name)} with seed {seed}, "
         f"and chose on the dev split of {_text(task.title)}.",
         f"Test {_text(result.leading)} on {result.n:,} items: {', '.join([interval, *remarks])}.",
         f"The task's licence: {_text(task.licence) or 'not stated'}. The terms of the base model and of the training "
         "text apply too.",
         "## Use",
-        _block(_usage(result, checkpoint, has_own_base)),
+        _block(_usage(result, adapter, has_own_base)),
         *([_INPUTS[task.kind], _PADDING] if result.training[-1].stage == "classification" else []),
         "## Recipe",
         _block(yaml.safe_dump(result.submission.spec, sort_keys=False, allow_unicode=True)),
@@ -47,27 +49,37 @@ def model_card(result: Result, seed: int, checkpoint: Path, has_own_base: bool) 
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _usage(result: Result, checkpoint: Path, has_own_base: bool) -> str:
+def _usage(result: Result, adapter: Adapter | None, has_own_base: bool) -> str:
     assert result.model
-    adapter = read_adapter(checkpoint, "") if is_adapter(checkpoint) else None
-    start = "folder" if not adapter else f'f"{{folder}}/{BASE_FOLDER}"'
-    if adapter and not has_own_base:
-        start = repr(result.model.name) + (f", revision={result.model.commit!r}" if result.model.commit else "")
-    is_local_base = bool(adapter and not has_own_base and not result.model.commit)
-    is_flexible = bool(adapter and str(adapter.head_class).endswith("AdapterModel"))
-    loader = "adapters.AutoAdapterModel" if is_flexible else f"transformers.{_LOADERS[result.training[-1].stage]}"
-    size = f", num_labels={len(adapter.labels)}" if adapter and adapter.labels and not is_flexible else ""
+    imports, opening = ["transformers"], ['folder = "."  # where this file is']
+    loader, start, size = f"transformers.{_LOADERS[result.training[-1].stage]}", "folder", ""
+    attaching: list[str] = []
+    if adapter:
+        imports.insert(0, adapter.library)
+        if has_own_base:
+            start = f'f"{{folder}}/{BASE_FOLDER}"'
+        elif result.model.commit:
+            start = f"{result.model.name!r}, revision={result.model.commit!r}"
+        else:
+            start = "base"
+            opening.append(f"base = {result.model.name!r}  # where the base model's folder is")
+        if adapter.labels:
+            size = f", num_labels={len(adapter.labels)}"
+        load_adapter = "model.load_adapter(folder, set_active=True, use_safetensors=True)"
+        if adapter.library == "peft":
+            attaching = ["model = peft.PeftModel.from_pretrained(model, folder)"]
+        elif str(adapter.head_class).endswith("AdapterModel"):
+            loader, size, attaching = "adapters.AutoAdapterModel", "", [load_adapter]
+        else:
+            attaching = ["adapters.init(model)", load_adapter]
     dtype = result.submission.spec["model"]["dtype"]
     lines = [
-        *["import adapters"] * bool(adapter),
-        "import transformers",
+        *(f"import {name}" for name in imports),
         "",
-        'folder = "."  # where this file is',
-        *(["# The base model's path is as the submission wrote it; correct it for your folder."] * is_local_base),
+        *opening,
         f"tokenizer = transformers.AutoTokenizer.from_pretrained({start})",
         f"model = {loader}.from_pretrained({start}{size})",
-        *["adapters.init(model)"] * bool(adapter and not is_flexible),
-        *["model.load_adapter(folder, set_active=True, use_safetensors=True)"] * bool(adapter),
+        *attaching,
         "model.eval()" + {"bfloat16": ".bfloat16()", "float16": ".half()"}.get(dtype, ""),
     ]
     return "\n".join(lines)
