@@ -28,7 +28,8 @@ def test_a_published_result_is_whole_compressed_and_without_text(finished):
     publish()
     published, own = read_record(Path("leaderboard/results/mine/claims")), read_record(finished)
     own.result.run_by = "submitter"
-    assert published == own and "self-reported</small>" in Path("leaderboard/index.html").read_text()
+    assert published == own
+    assert "self-reported</small>" in Path("leaderboard/index.html").read_text()
     files = snapshot("leaderboard")
     assert "results/mine/claims/predictions.jsonl.gz" in files and b"mine" in files["index.html"]
     assert not any(b"barn" in content for content in files.values())
@@ -115,7 +116,17 @@ def test_the_published_site_gets_neither_text_nor_other_results_by_default(finis
     assert snapshot("leaderboard") == files
 
 
-def test_replacing_another_models_result_is_said(finished, tiny):
+def test_replacing_another_models_result_is_said_and_keeps_it(finished, tiny):
     publish()
+    first = snapshot("leaderboard/results/mine/claims")
     harness("run", "--submission", submission(tiny, "answer"))
     assert "in place of" in publish().stdout and not list(Path("leaderboard").rglob("previous"))
+    assert "in place of" not in publish().stdout
+    assert list(map(snapshot, Path("leaderboard/results/mine/claims/earlier").iterdir())) == [first]
+
+
+def test_a_shipped_tasks_ids_are_published_as_they_are(real_data):
+    folder = ROOT / "leaderboard/results/distilgpt2-likelihood"
+    harness("publish", folder)
+    for task in folder.iterdir():
+        assert read_record(Path("leaderboard/results", folder.name, task.name)).dev == read_record(task).dev

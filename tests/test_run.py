@@ -218,6 +218,11 @@ def test_a_result_of_another_model_or_method_is_kept_when_it_is_replaced(tiny):
     assert snapshot("runs/mine/claims/previous") == first
 
 
+def test_a_model_without_pretrained_weights_is_trained_from_scratch(tiny, recipe):
+    run(submission({"name": str(tiny), "pretrained": False}, training=recipe))
+    assert result()["submission"]["regime"] == "trained from scratch"
+
+
 def test_the_plan_allows_for_the_overall_best_and_the_run_names_the_checkpoint(tiny, recipe, built):
     write("more.yaml", Path("claims.yaml").read_text().replace("test.csv", "dev.csv"))
     file = submission(tiny, "similarity", training=recipe, tasks=["claims.yaml", "more.yaml"], overall_best=True)

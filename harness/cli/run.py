@@ -107,7 +107,7 @@ def run(
         show_reports(reports, selection.refused)
         if options.spending.spent:
             say(f"This run spent ${options.spending.spent:.4f}, at the submission's prices.")
-        if page := runner.render_pages(reports, out):
+        if page := runner.render_pages(reports, out, remark):
             say(f"Page: {page}")
         statuses += [report.refusal.exit_code if report.refusal else int(bool(report.errors)) for report in reports]
     ctx.exit(max(statuses, default=0))

@@ -4,7 +4,8 @@ import gzip
 import json
 import shutil
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -14,12 +15,20 @@ from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import InputError
 from harness.files import replacing, write_atomic
+from harness.hashing import digest, file_sha256
 from harness.results.format import RANDOM, SCHEMA_VERSION, Prediction, Result
+from harness.results.privacy import hashed
 
 Lines = Literal["predictions", "dev", "baselines"]
+OnDamage = Callable[[InputError], None]
+"""Is told of a result that can't be read, which is then left out."""
 
 OVERALL_BEST = "_overall-best"
 """The folder, beside a submission's tasks, for the one candidate that is best on dev over all of them."""
+PREVIOUS = "previous"
+"""The folder, in a result's own, for the last whole result that was displaced."""
+EARLIER = "earlier"
+"""The folder, beside that, with a folder for each other result that was displaced."""
 MAX_UNPACKED_BYTES = 2**30
 _LINES: tuple[Lines, ...] = ("predictions", "dev", "baselines")
 _PREDICTION = TypeAdapter(Prediction)
@@ -47,7 +56,11 @@ def locked(out: Path) -> BaseFileLock:
     return FileLock(out / ".lock")
 
 
-def read_submission(folder: Path) -> dict[str, Stored]:
+def refuse(error: InputError) -> None:
+    raise error
+
+
+def read_submission(folder: Path, on_damage: OnDamage = refuse) -> dict[str, Stored]:
     """The results in a submission's folder, or the one in a result's own folder, by task."""
     places = [folder] if (folder / "result.json").exists() else result_folders(folder)
     if not places:
@@ -56,15 +69,20 @@ def read_submission(folder: Path) -> dict[str, Stored]:
         raise InputError(f"{folder} {'holds no results' if folder.is_dir() else 'is not a folder'}; name {fix}")
     found: dict[str, Stored] = {}
     for place in places:
-        stored = Stored(place, read_result(place))
+        try:
+            stored = Stored(place, read_result(place))
+        except InputError as error:
+            on_damage(error)
+            continue
         if (other := found.setdefault(stored.result.task.name, stored)) is not stored:
-            raise InputError(f"{other.folder} and {place} are results of one task; move one of them elsewhere")
+            on_damage(InputError(f"{other.folder} and {place} are results of one task; move one of them elsewhere"))
     return found
 
 
 def submission_folders(results: Path) -> list[Path]:
     """The folders in a results folder that hold at least one result."""
-    return [folder for folder in sorted(results.glob("[!.]*/")) if result_folders(folder)]
+    folders = sorted(results.glob("[!.]*/"))
+    return [folder for folder in folders if folder.name != OVERALL_BEST and result_folders(folder)]
 
 
 def outdated(result: Result, siblings: Sequence[Result]) -> bool:
@@ -74,7 +92,7 @@ def outdated(result: Result, siblings: Sequence[Result]) -> bool:
 
 
 def result_folders(submission_folder: Path) -> list[Path]:
-    return sorted(file.parent for file in submission_folder.glob("*/result.json") if file.parent.name != "previous")
+    return sorted(file.parent for file in submission_folder.glob("*/result.json") if file.parent.name != PREVIOUS)
 
 
 def read_result(folder: Path) -> Result:
@@ -89,6 +107,8 @@ def read_result(folder: Path) -> Result:
         result = Result.model_validate(data)
     except FileNotFoundError:
         raise InputError(f"{folder} holds no result.json; name a folder that `harness run` wrote") from None
+    except OSError as error:
+        raise _unreadable(file, error) from None
     except ValidationError as error:
         raise _damaged(file, _first_fault(error)) from None
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -113,6 +133,8 @@ def read_lines(folder: Path, name: Lines) -> list[Prediction]:
         raise _damaged(file, _first_fault(error)) from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise _damaged(file, "it is cut off, or is not gzip") from None
+    except OSError as error:
+        raise _unreadable(file, error) from None
 
 
 def read_predictions(folder: Path, result: Result) -> list[Prediction]:
@@ -134,52 +156,130 @@ def read_record(folder: Path) -> Record:
     result = read_result(folder)
     if result.status != "complete":
         return Record(result)
-    return Record(result, read_predictions(folder, result), read_lines(folder, "dev"), read_lines(folder, "baselines"))
+    predictions = read_predictions(folder, result)
+    dev, baselines = read_lines(folder, "dev"), read_lines(folder, "baselines")
+    assert result.data
+    if len(dev) < len(result.candidates) * result.data.sizes.get("dev", 0) * len(result.seeds):
+        raise _damaged(folder, "dev.jsonl lacks some dev predictions")
+    if len(baselines) < len(result.baselines) * result.n:
+        raise _damaged(folder, "baselines.jsonl lacks some predictions")
+    return Record(result, predictions, dev, baselines)
 
 
 def write_record(folder: Path, record: Record, compress: bool = False) -> None:
-    """Replace what the folder holds. result.json is written last, so it never vouches for files that are not there."""
-    if (folder / "result.json").exists():
-        _keep_if_whole(folder)
-        (folder / "result.json").unlink()
-    for name in _LINES:
-        plain, compressed = _files(folder, name)
-        plain.unlink(missing_ok=True)
-        compressed.unlink(missing_ok=True)
-        if record.result.status == "complete":
+    """Put the record in the folder. A complete result that was there is kept, unless this one equals it.
+
+    result.json is written last, so it never vouches for files that are not there.
+    """
+    is_complete = record.result.status == "complete"
+    set_aside(folder)
+    if is_complete:
+        for name in _LINES:
+            plain, compressed = _files(folder, name)
             data = b"".join(_PREDICTION.dump_json(row, exclude_defaults=True) + b"\n" for row in getattr(record, name))
             write_atomic(compressed if compress else plain, gzip.compress(data, mtime=0) if compress else data)
     write_atomic(folder / "result.json", record.result.model_dump_json(indent=1) + "\n")
-    if record.result.is_whole and _repeats(record.result, folder / "previous"):
-        shutil.rmtree(folder / "previous")
+    if is_complete:
+        _drop_equal(folder, _identity(record.result, record.predictions))
 
 
-def _repeats(result: Result, folder: Path) -> bool:
-    """Whether the folder holds a result of the same model, recipe and method on the same items."""
+def displaced_results(folder: Path) -> dict[str, Path]:
+    """Where the results are that once stood in this folder, each by a hash that stays the same when it moves."""
+    found: dict[str, Path] = {}
+    for file in [*folder.glob(f"{PREVIOUS}/result.json"), *sorted(folder.glob(f"{EARLIER}/*/result.json"))]:
+        with suppress(OSError):
+            found[file_sha256(file)] = file.parent
+    return found
+
+
+def set_aside(folder: Path) -> None:
+    """Leave the folder without a result of its own.
+
+    A whole result goes to previous/. One with --limit goes to earlier/, and so does one that can't be read if it
+    would displace another: a newer harness may have written it.
+    """
+    if (folder / "result.json").is_file():
+        result = _readable(folder)
+        if not result or result.status == "complete":
+            place = folder / EARLIER / _stored_identity(folder)
+            is_previous = result.is_whole if result else not (folder / PREVIOUS / "result.json").exists()
+            if is_previous:
+                archive_previous(folder)
+                _copy(folder, folder / PREVIOUS)
+                _remove(place)
+            else:
+                _copy(folder, place)
+        (folder / "result.json").unlink()
+    for file in _line_files(folder):
+        file.unlink(missing_ok=True)
+
+
+def archive_previous(folder: Path) -> None:
+    """Move what previous/ holds to earlier/."""
+    previous = folder / PREVIOUS
+    if (previous / "result.json").is_file():
+        place = folder / EARLIER / _stored_identity(previous)
+        _remove(place)
+        place.parent.mkdir(exist_ok=True)
+        previous.rename(place)
+
+
+def _drop_equal(folder: Path, identity: str) -> None:
+    """Remove the displaced result that was just made again. The newest of the others then is the previous one."""
+    previous, earlier = folder / PREVIOUS, folder / EARLIER
+    _remove(earlier / identity)
+    if (previous / "result.json").is_file() and _stored_identity(previous) == identity:
+        _remove(previous)
+        results = {place: _readable(place) for place in sorted(earlier.glob("*/"))}
+        if dates := {place: result.date for place, result in results.items() if result and result.is_whole}:
+            max(dates, key=lambda place: dates[place]).rename(previous)
+    with suppress(OSError):  # unless it is empty, it stays
+        earlier.rmdir()
+
+
+def _identity(result: Result, predictions: Sequence[Prediction]) -> str:
+    """Equal for results of one model, recipe and method that gave the same answers to the same items.
+
+    The answers count, since a server can change its model and keep the name.
+    """
+    answers = sorted((hashed(row.id), row.seed, str(row.prediction)) for row in predictions)
+    return digest(result.submission.key, result.fingerprint, answers)[:12]
+
+
+def _stored_identity(folder: Path) -> str:
     try:
-        other = read_result(folder)
+        result = read_result(folder)
+        return _identity(result, read_predictions(folder, result))
     except InputError:
-        return False
-    return (other.submission.key, other.fingerprint) == (result.submission.key, result.fingerprint)
+        return file_sha256(folder / "result.json")[:12]
 
 
-def _keep_if_whole(folder: Path) -> None:
-    """Copy a whole result to previous/."""
+def _readable(folder: Path) -> Result | None:
     try:
-        if not read_result(folder).is_whole:
-            return
+        return read_record(folder).result
     except InputError:
-        if (folder / "previous" / "result.json").exists():
-            return  # this one is unreadable, and must not displace a good one
-    (folder / "previous" / "result.json").unlink(missing_ok=True)
-    shutil.rmtree(folder / "previous", ignore_errors=True)
-    for file in [*(file for name in _LINES for file in _files(folder, name)), folder / "result.json"]:
+        return None
+
+
+def _copy(folder: Path, target: Path) -> None:
+    _remove(target)
+    for file in [*_line_files(folder), folder / "result.json"]:
         if file.is_file():
-            with replacing(folder / "previous" / file.name) as copy:
+            with replacing(target / file.name) as copy:
                 try:
                     copy.hardlink_to(file)  # it needs no room, so even on a full disk a stale result gives way
                 except OSError:
                     shutil.copyfile(file, copy)
+
+
+def _remove(folder: Path) -> None:
+    if folder.is_dir():
+        (folder / "result.json").unlink(missing_ok=True)
+        shutil.rmtree(folder)
+
+
+def _line_files(folder: Path) -> list[Path]:
+    return [file for name in _LINES for file in _files(folder, name)]
 
 
 def _files(folder: Path, name: Lines) -> tuple[Path, Path]:
@@ -189,6 +289,10 @@ def _files(folder: Path, name: Lines) -> tuple[Path, Path]:
 def _first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
+
+
+def _unreadable(file: Path, error: OSError) -> InputError:
+    return InputError(f"{file} can't be read ({error.strerror}); check its permissions, or remove the folder")
 
 
 def _damaged(path: Path, why: str) -> InputError:

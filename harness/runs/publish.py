@@ -1,7 +1,6 @@
 """Checking results against their tasks and their own predictions, and copying them to the published ones."""
 
 import math
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,13 +10,17 @@ from typing import Any
 from harness.data.dataset import Dataset, load_dataset
 from harness.errors import InputError
 from harness.results.format import Prediction
+from harness.results.privacy import is_hashed, with_hashed_ids
 from harness.results.store import (
     OVERALL_BEST,
     Record,
+    archive_previous,
+    displaced_results,
     outdated,
     read_record,
     read_submission,
     result_folders,
+    set_aside,
     write_record,
 )
 from harness.runs.cache import cached_baselines
@@ -68,18 +71,29 @@ def check_results(
     return records
 
 
-def publish(records: dict[Path, Record], results: Path, by_project: bool) -> set[Path]:
-    """Copy the records, and say which replaced a result of another model, recipe, method or items."""
-    replaced = set()
+def publish(records: dict[Path, Record], results: Path, by_project: bool) -> dict[Path, Path]:
+    """Copy the records. For each that displaced a result of another model, recipe, method or items, say where to."""
     for submission in {target.parts[0] for target in records if OVERALL_BEST in target.parts}:
-        shutil.rmtree(results / submission / OVERALL_BEST, ignore_errors=True)
+        for folder in result_folders(results / submission / OVERALL_BEST):
+            if folder.relative_to(results) not in records:
+                _replace(folder, None)
+    displaced = {}
     for target, record in records.items():
         result = record.result.model_copy(update={"run_by": "project" if by_project else "submitter"})
-        write_record(results / target, replace(record, result=result), compress=True)
-        if (results / target / "previous").exists():
-            shutil.rmtree(results / target / "previous")
-            replaced.add(target)
-    return replaced
+        if place := _replace(results / target, replace(record, result=result)):
+            displaced[target] = place
+    return displaced
+
+
+def _replace(folder: Path, record: Record | None) -> Path | None:
+    """Put the record, or nothing, in the place of a published result. Give that one's new folder, if it differs."""
+    before = displaced_results(folder)
+    if record:
+        write_record(folder, record, compress=True)
+    else:
+        set_aside(folder)
+    archive_previous(folder)
+    return next((place for key, place in displaced_results(folder).items() if key not in before), None)
 
 
 def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:
@@ -89,10 +103,7 @@ def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:
     defining = {"kind", "primary", "board", "labels", "extra_metrics", "outside_metrics"}
     if result.task.model_dump(include=defining) != task_info(dataset.task).model_dump(include=defining):
         yield "its kind, metrics, labels or board are not the task's"
-    slices = {example.item.id: example.slices for example in test}
-    if not _covers(record.predictions, test, result.seeds) or any(
-        (row.slices or {}) != slices[row.id] for row in record.predictions
-    ):
+    if not _covers(record.predictions, test, result.seeds, with_slices=True):
         yield "its ids, groups, labels or slices are not those of the task's test items"
     dev = grouped(record.dev, lambda row: row.candidate)
     needs_dev = "dev" in dataset.splits and bool(result.selected or record.predictions[0].score is not None)
@@ -107,7 +118,10 @@ def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:
     eligible = [candidate for candidate in result.candidates if not candidate.screening]
     if chooses and eligible and result.selected != eligible[selection.best([c.dev for c in eligible])].settings:
         yield "its selected candidate is not the best on dev"
-    expected = summarise(Record(result, record.predictions, (), cached_baselines(dataset))).result
+    baselines = cached_baselines(dataset)
+    if is_hashed(record.predictions):
+        baselines = with_hashed_ids(baselines)
+    expected = summarise(Record(result, record.predictions, (), baselines)).result
     if _first_difference(
         result.model_dump(include={"baselines", "chance"}),
         expected.model_dump(include={"baselines"}) | {"chance": chance(dataset)},
@@ -116,9 +130,20 @@ def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:
         yield "its baselines are not the task's"
 
 
-def _covers(rows: Sequence[Prediction], examples: Sequence[Example], seeds: Sequence[int]) -> bool:
-    expected = {(e.item.id, e.item.group, e.label, seed) for e in examples for seed in seeds}
-    return len(rows) == len(expected) and {(row.id, row.group, row.label, row.seed) for row in rows} == expected
+def _covers(
+    rows: Sequence[Prediction], examples: Sequence[Example], seeds: Sequence[int], with_slices: bool = False
+) -> bool:
+    """Whether there is one row for each example and seed. Both are hashed, since the rows may be already."""
+    expected = [
+        Prediction(e.item.id, e.item.group, seed, e.label, None, slices=dict(e.slices) if with_slices else None)
+        for e in examples
+        for seed in seeds
+    ]
+    found, wanted = (
+        {(row.id, row.seed): (row.group, row.label, row.slices) for row in with_hashed_ids(each)}
+        for each in (rows, expected)
+    )
+    return len(rows) == len(expected) and found == wanted
 
 
 def _follows_its_score(row: Prediction) -> bool:

@@ -10,6 +10,7 @@ from harness.methods.imagination import lacks_elaboration
 from harness.models.source import LocalModel
 from harness.results import format as stored
 from harness.results.format import Result
+from harness.results.privacy import public_slices
 from harness.results.store import Record
 from harness.runs.cache import cached_baselines, current_image, versions
 from harness.runs.entrant import Entrant
@@ -62,6 +63,8 @@ def _regime(submission: Submission, task: Task) -> stored.Regime:
     if task.kind == "explanation":
         return "probed"
     model = submission.model
+    if isinstance(model, Weights) and not model.pretrained and submission.training:
+        return "trained from scratch"
     is_tuned = model.trained_on or (isinstance(model, Weights) and model.adapter)
     if submission.checkpoint_count or is_tuned or submission.method.name == "classifier":
         return "fine-tuned on other text"
@@ -125,7 +128,7 @@ def complete_record(entrant: Entrant, dataset: Dataset, evaluation: Evaluation, 
         "timings": {phase: round(seconds, 1) for phase, seconds in timings.items()},
         "cost": sum(costs) if costs else None,
     }
-    slices = {example.item.id: dict(example.slices) or None for example in dataset.splits["test"]}
+    slices = {example.item.id: public_slices(example.slices) for example in dataset.splits["test"]}
     return summarise(
         Record(
             result.model_copy(update=details),

@@ -1,15 +1,14 @@
 """A run: plan each submission, fetch what it needs, carry out the jobs, and store what came of each task."""
 
 import contextlib
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import files
-from harness.errors import HarnessError
+from harness.errors import HarnessError, InputError
 from harness.results.format import Result
-from harness.results.store import OVERALL_BEST, locked, result_folders, write_record
+from harness.results.store import OVERALL_BEST, displaced_results, locked, result_folders, set_aside, write_record
 from harness.runs.affording import check_disk
 from harness.runs.cache import jobs_of_image
 from harness.runs.driver import Launcher, drive
@@ -52,11 +51,28 @@ def run(selection: Selection, tasks: Sequence[str], options: Options) -> list[Re
     for reference in selection.refused:
         mark_refused(options.out, reference, tasks)
     reports = [Report(submission, own) for submission, own in selection.runs]
-    for report in reports:
-        for task in report.tasks:
-            mark(options.out, report.submission, task, None)
     if not reports:
         return []
+    with _telling_displaced(reports, options):
+        for report in reports:
+            for task in report.tasks:
+                mark(options.out, report.submission, task, None)
+        _carry_out(reports, options)
+    return reports
+
+
+def render_pages(reports: Sequence[Report], out: Path, remark: Callable[[str], None] | None = None) -> Path | None:
+    """Unless no submission could start. Results that can't be read are named on the page, and to `remark`."""
+
+    def on_damage(error: InputError) -> None:
+        if remark:
+            remark(f"left off the page: {error}")
+
+    has_run = any(not report.refusal for report in reports)
+    return render([out], out, files.published_results(), load_texts, on_damage) if has_run else None
+
+
+def _carry_out(reports: Sequence[Report], options: Options) -> None:
     with _marking_failure(reports, options), live_run():
         image = images.image_id(options, options.container) if options.container else None
         with jobs_of_image(image):
@@ -67,13 +83,6 @@ def run(selection: Selection, tasks: Sequence[str], options: Options) -> list[Re
                 options.remark(f"jobs: {len(steps)}, of which cached: {sum(step.cached for step in steps)}")
                 with launcher_for(options, [step.job for step in steps if not step.cached], image) as launcher:
                     _evaluate_overall_best(ready, _evaluate(ready, launcher, options), launcher, options)
-    return reports
-
-
-def render_pages(reports: Sequence[Report], out: Path) -> Path | None:
-    """Unless no submission could start."""
-    has_run = any(not report.refusal for report in reports)
-    return render([out], out, files.published_results(), load_texts) if has_run else None
 
 
 def _prepare(report: Report, options: Options) -> Prepared | None:
@@ -115,7 +124,7 @@ def _evaluate_overall_best(
             with locked(options.out):
                 for folder in result_folders(options.out / report.submission.name / OVERALL_BEST):
                     if folder.name not in each.datasets:  # of a task that the submission no longer lists
-                        shutil.rmtree(folder)
+                        set_aside(folder)
             flows |= {(report, name): evaluate(each.entrant, data, best) for name, data in each.datasets.items()}
     for (report, name), outcome in drive(flows, launcher):
         try:
@@ -134,6 +143,22 @@ def _store(options: Options, place: Path, prepared: Prepared, evaluation: Evalua
     with locked(options.out):
         write_record(options.out / place, record)
     return record.result
+
+
+@contextlib.contextmanager
+def _telling_displaced(reports: Sequence[Report], options: Options) -> Iterator[None]:
+    """However the run ends, say where the results are that it displaced."""
+    tasks = {options.out / r.submission.name / task.name: (r, task.name) for r in reports for task in r.tasks}
+    before = {folder: displaced_results(folder) for folder in tasks}
+    try:
+        yield
+    finally:
+        for folder, (report, task) in tasks.items():
+            is_complete = task in report.results and report.results[task].status == "complete"
+            what = "a result of another model, recipe, method or items" if is_complete else "a complete result"
+            for key, place in displaced_results(folder).items():
+                if key not in before[folder]:
+                    options.remark(f"this run displaced {what} from {folder}; it is now in {place}")
 
 
 @contextlib.contextmanager

@@ -1,17 +1,31 @@
 """Results as the site sees them: rows, tasks, and which results can be ranked together."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from harness.errors import InputError
 from harness.hashing import digest
-from harness.results.format import Result, fallback_metric
-from harness.results.store import OVERALL_BEST, Stored, outdated, read_predictions, read_submission, submission_folders
+from harness.results.format import Prediction, Result, fallback_metric
+from harness.results.privacy import public_result, with_hashed_ids
+from harness.results.store import (
+    OVERALL_BEST,
+    OnDamage,
+    Stored,
+    outdated,
+    read_predictions,
+    read_record,
+    read_submission,
+    result_folders,
+    submission_folders,
+)
 from harness.scoring.bootstrap import Estimate, measure
 from harness.scoring.metrics import available_metrics, outcomes_by_seed
+from harness.specs.shipped import shipped
 from harness.types import Label
 
 
@@ -94,9 +108,15 @@ class TaskResults:
         return task.primary, fallback_metric(task.kind) if task.primary in ("auc", "accuracy_norm") else task.primary
 
 
-def load_rows(folders: Sequence[Path], beside: Path | None) -> list[Row]:
-    """A row for each submission in the folders, and in the published results `beside` them."""
+def load_rows(folders: Sequence[Path], beside: Path | None, on_damage: OnDamage) -> tuple[list[Row], list[str]]:
+    """A row for each submission in the folders and in the published results `beside` them, and what was left out."""
     rows: dict[str, Row] = {}
+    damaged: list[str] = []
+
+    def leave_out(results: Path, error: InputError) -> None:
+        on_damage(error)
+        damaged.append(str(error).replace(f"{results}{os.sep}", ""))
+
     for results in {folder.resolve(): folder for folder in [*folders, *filter(None, [beside])]}.values():
         is_local = results in folders
         found = submission_folders(results)
@@ -106,23 +126,38 @@ def load_rows(folders: Sequence[Path], beside: Path | None) -> list[Row]:
         for folder in found:
             names = (folder.name, f"{folder.name} ({results if is_local else 'published'})")
             name = next((name for name in names if name not in rows), f"{folder.name} ({len(rows)})")
-            rows[name] = _row(name, folder, is_local=is_local and beside is not None)
-    return list(rows.values())
+            read = partial(_read, on_damage=partial(leave_out, results), checks_lines=is_local)
+            if stored := read(folder):
+                best = read(folder / OVERALL_BEST) if result_folders(folder / OVERALL_BEST) else {}
+                rows[name] = _row(name, stored, best, is_local=is_local and beside is not None)
+    return list(rows.values()), damaged
 
 
-def _row(name: str, folder: Path, is_local: bool) -> Row:
-    stored = read_submission(folder)
+def _read(folder: Path, on_damage: OnDamage, checks_lines: bool) -> dict[str, Stored]:
+    """A submission's sound results, without what an older harness left in them that is private."""
+    found = {}
+    for task, stored in read_submission(folder, on_damage).items():
+        try:
+            if checks_lines:
+                read_record(stored.folder)
+        except InputError as error:
+            on_damage(error)
+        else:
+            found[task] = Stored(stored.folder, public_result(stored.result))
+    return found
+
+
+def _row(name: str, stored: dict[str, Stored], overall_best: dict[str, Stored], is_local: bool) -> Row:
     results = [each.result for each in stored.values()]
     row = Row(name, max(results, key=lambda result: (result.status == "complete", result.date)), is_local)
     row.entries = {
         task: Entry(row, each.folder, each.result, _unranked(each, results)) for task, each in stored.items()
     }
-    if any((folder / OVERALL_BEST).glob("*/result.json")):
-        row.overall_best = {
-            task: each.result
-            for task, each in read_submission(folder / OVERALL_BEST).items()
-            if each.result.status == "complete" and each.result.submission.key == row.latest.submission.key
-        }
+    row.overall_best = {
+        task: each.result
+        for task, each in overall_best.items()
+        if each.result.status == "complete" and each.result.submission.key == row.latest.submission.key
+    }
     return row
 
 
@@ -142,13 +177,26 @@ def by_task(rows: Iterable[Row]) -> list[TaskResults]:
         for name, entry in row.entries.items():
             grouped.setdefault(name, []).append(entry)
     tasks = [TaskResults(_reference(grouped[name]), grouped[name]) for name in sorted(grouped)]
+    # Users' own tasks are published with hashed ids, and only rows that name their items alike can be paired.
+    published = {entry.result.task.reference for task in tasks for entry in task.entries if entry.result.run_by}
+    hashes_ids = bool(published - shipped("tasks").keys())
     for task in tasks:
-        for entry in task.entries:
-            if not entry.unranked and entry.result.fingerprint != task.reference.fingerprint:
-                entry.unranked = "other items"
-            if entry.result.status == "complete":
-                _measure(entry, task)
+        _measure_task(task, hashes_ids)
     return tasks
+
+
+def _measure_task(task: TaskResults, hashes_ids: bool) -> None:
+    """The reference goes first, since a result is ranked only if it has that one's items."""
+    expected = None
+    for entry in sorted(task.entries, key=lambda entry: entry.result is not task.reference):
+        if entry.result.status == "complete":
+            rows = read_predictions(entry.folder, entry.result)
+            predictions = with_hashed_ids(rows) if hashes_ids else rows
+            items = entry.result.fingerprint, {(row.id, row.group, row.label) for row in predictions}
+            expected = expected or items
+            if not entry.unranked and items != expected:
+                entry.unranked = "other items"
+            _measure(entry, task, predictions)
 
 
 def _reference(entries: Sequence[Entry]) -> Result:
@@ -159,8 +207,7 @@ def _reference(entries: Sequence[Entry]) -> Result:
     ).result
 
 
-def _measure(entry: Entry, task: TaskResults) -> None:
-    predictions = read_predictions(entry.folder, entry.result)
+def _measure(entry: Entry, task: TaskResults, predictions: Sequence[Prediction]) -> None:
     entry.confusion = Counter((row.label, row.prediction) for row in predictions)
     if not entry.unranked:
         seeds = outcomes_by_seed(predictions)

@@ -12,7 +12,7 @@ from harness import __version__
 from harness.errors import InputError
 from harness.files import write_atomic
 from harness.results.format import Result
-from harness.results.store import locked
+from harness.results.store import OnDamage, locked, refuse
 from harness.site.board_views import board_table, size_chart
 from harness.site.boards import make_boards
 from harness.site.entries import Row, by_task, load_rows, slug
@@ -40,18 +40,25 @@ def check_target(out: Path, with_texts: bool = False) -> None:
         raise InputError(f"{pages} was not written by harness, and would be replaced; choose another output folder")
 
 
-def render(results: Sequence[Path], out: Path, beside: Path | None = None, texts: Texts | None = None) -> Path:
+def render(
+    results: Sequence[Path],
+    out: Path,
+    beside: Path | None = None,
+    texts: Texts | None = None,
+    on_damage: OnDamage = refuse,
+) -> Path:
     """Render the results, and the published ones `beside` them. With `texts`, results also get pages of items.
 
-    The same results always give the same bytes. If a result can't be read, nothing is changed.
+    The same results always give the same bytes. If a result can't be read, nothing is changed, unless `on_damage`
+    lets it pass: the index then names it.
     """
     check_target(out, with_texts=texts is not None)
     is_shared = out.resolve() in map(Path.resolve, results)  # another run may be writing results into it
     with locked(out) if is_shared else nullcontext(), tempfile.TemporaryDirectory() as temporary:
-        rows = load_rows(results, beside)
+        rows, damaged = load_rows(results, beside, on_damage)
         draft = Path(temporary)
         shutil.copytree(_HERE / "assets", draft / PAGES, copy_function=shutil.copyfile)
-        for name, content in _files(rows, texts, beside is not None):
+        for name, content in _files(rows, damaged, texts, beside is not None):
             (draft / name).write_bytes(content.encode(errors="replace"))
         (out / PAGES).mkdir(parents=True, exist_ok=True)
         fresh = sorted((draft / PAGES).iterdir(), key=lambda file: file.name != "harness.css")
@@ -63,7 +70,9 @@ def render(results: Sequence[Path], out: Path, beside: Path | None = None, texts
     return out / "index.html"
 
 
-def _files(rows: Sequence[Row], texts: Texts | None, only_local_items: bool) -> Iterator[tuple[str, str]]:
+def _files(
+    rows: Sequence[Row], damaged: Sequence[str], texts: Texts | None, only_local_items: bool
+) -> Iterator[tuple[str, str]]:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
         autoescape=True,
@@ -96,7 +105,9 @@ def _files(rows: Sequence[Row], texts: Texts | None, only_local_items: bool) -> 
                     entry.items_page, "items.html", entry=entry, task=tasks[name], lines=item_lines(entry, items)
                 )
     boards = make_boards(list(tasks.values()))
-    yield from page("index.html", "index.html", boards=boards, board_table=board_table, size_chart=size_chart)
+    yield from page(
+        "index.html", "index.html", boards=boards, damaged=damaged, board_table=board_table, size_chart=size_chart
+    )
     for board in boards:
         for task in board.tasks:
             yield from page(task.page, "task.html", view=TaskView(task, board))
