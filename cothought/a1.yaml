@@ -4,9 +4,10 @@ title: CoThought A1
 description: All of BabyLM's 100M words, translated. The prompt lists the tasks of the DUMB benchmark, as the thesis's sixth does.
 model:
   backend: openai
-  name: gpt-4.1-mini
+  name: gpt-6-luna
+  reasoning_effort: none # Reasoning would use up the reply's tokens.
   max_completion_tokens: 768
-  prices: {input: 0.40, output: 1.60}
+  prices: {input: 0.10, output: 0.50} # From developers.openai.com/api/docs/models/gpt-6-luna
 parts:
   - {corpus: babylm-other, translate: true}
   - {corpus: babylm-stories, translate: true}

@@ -6,8 +6,9 @@ method:
   imagination:
     model:
       backend: openai
-      name: gpt-4.1-mini
+      name: gpt-6-luna
+      reasoning_effort: none # Reasoning would use up the reply's tokens, and rules out top_p.
       top_p: 0.9
       max_completion_tokens: 256
-      prices: {input: 0.40, output: 1.60}
+      prices: {input: 0.10, output: 0.50} # From developers.openai.com/api/docs/models/gpt-6-luna
 seeds: [0, 1, 2]

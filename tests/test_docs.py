@@ -1,10 +1,14 @@
 """The manual's examples work as they stand, and it names every key and option."""
 
+import inspect
 import re
 import shlex
 from pathlib import Path
+from typing import get_args
 
 import pytest
+import yaml
+from openai.types.shared import chat_model
 from pydantic import BaseModel
 
 from harness.cli import main
@@ -87,6 +91,15 @@ def test_every_option_and_key_is_documented():
     ]
     keys = {field.alias or name for spec in [*specs, Result] for name, field in spec.model_fields.items()}
     assert keys - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL)))) == set()
+
+
+def test_the_shipped_chat_models_are_ones_that_openai_lists_and_has_not_deprecated():
+    imagining, corpus = (
+        yaml.safe_load((ROOT / name).read_text()) for name in ("submissions/gpt3-imagine.yaml", "cothought/a1.yaml")
+    )
+    _, deprecated = inspect.getsource(chat_model).split("Deprecated values:")
+    for model in (imagining["method"]["imagination"]["model"], corpus["model"]):
+        assert model["name"] in get_args(chat_model.ChatModel) and f'"{model["name"]}"' not in deprecated
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
