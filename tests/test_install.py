@@ -1,12 +1,17 @@
 """harness installed away from the checkout. Its dependencies come from the environment that runs the tests."""
 
+import ast
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.conftest import ROOT
 from tests.toys import result
@@ -27,6 +32,25 @@ def run_quickstart(source, *options):
     call(target / "bin/harness", "run", "--submission", "quickstart", *options, env=environment)
     assert "GPT-2 on subtitles" in Path("runs/index.html").read_text()
     return [result(f"runs/quickstart/{task}") for task in ("ordering", "syllogisms")]
+
+
+def test_every_package_that_harness_imports_is_declared():
+    """One that only arrives with another package can go missing in that package's next release."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    lines = [*project["dependencies"], *extras["adapters"], *extras["ray"]]
+    declared = {canonicalize_name(Requirement(line).name) for line in lines}
+    declared.add("pydantic-core")  # It is a part of pydantic, which pins it.
+    imported = set()
+    for file in (ROOT / "harness").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module.partition(".")[0])
+    providers = packages_distributions()
+    for module in imported - sys.stdlib_module_names - {"harness"}:
+        assert declared.intersection(map(canonicalize_name, providers.get(module, [module]))), module
 
 
 def test_a_wheel_holds_the_shipped_files_and_runs():
