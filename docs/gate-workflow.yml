@@ -10,6 +10,7 @@ jobs:
         with: {persist-credentials: false}
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
+      # For an adapter of the adapters library, install "harness[adapters] @ git+$SOURCE".
       - run: pip install "git+$SOURCE"
         env:
           SOURCE: ${{ vars.HARNESS_SOURCE }}

@@ -1,7 +1,11 @@
-"""`--container` with a real engine. The first test builds the CPU image, if it is not there."""
+"""`--container` with a real engine. The first test builds the plain CPU image, if it is not there.
+
+No test pulls from a registry, so they are skipped unless the base image is on this machine.
+"""
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,21 +13,29 @@ import time
 from pathlib import Path
 
 import pytest
+import sentencepiece
+import transformers
 
 from harness.runs.launchers import images
 from harness.runs.options import Container, Options
 from tests import processes
+from tests.conftest import ROOT
 from tests.servers import serving
 from tests.toys import ANIMALS, DISTILGPT2, harness, predictions, result, submission, write
 
-pytestmark = [pytest.mark.container, pytest.mark.skipif(not shutil.which("podman"), reason="needs Podman")]
+pytestmark = pytest.mark.container
 BUILD_OPTIONS = os.environ.get("HARNESS_BUILD_OPTIONS", "")
 RUN = ["run", "--submission", "mine.yaml", "--container", "--device", "cpu"]
 
 
 @pytest.fixture(autouse=True)
 def image(isolated, monkeypatch):
-    monkeypatch.setenv("HARNESS_BUILD_OPTIONS", BUILD_OPTIONS)
+    recipe = (ROOT / "docker/Dockerfile").read_text()
+    base = re.findall(r"BASE_IMAGE=([^\s'\"]+)", f"{recipe} {BUILD_OPTIONS}")[-1]
+    if not shutil.which("podman") or subprocess.run(["podman", "image", "exists", base]).returncode:
+        pytest.skip(f"needs Podman with the image {base}; pull it, or source .ci/podman.sh")
+    monkeypatch.setenv("HARNESS_ENGINE", "podman")
+    monkeypatch.setenv("HARNESS_BUILD_OPTIONS", f"{BUILD_OPTIONS} --pull=never")
     return images.image_id(Options(device="cpu"), Container())
 
 
@@ -44,6 +56,30 @@ def test_a_real_model_scores_as_it_does_locally(claims, image):
     inside, local = ([row["score"] for row in predictions(f"{out}/mine/claims")] for out in ("runs", "local"))
     assert inside == pytest.approx(local, abs=1e-4)
     assert (result()["image"], result("local/mine/claims")["image"]) == (image, None) and not workers()
+    assert result()["versions"]["transformers"].startswith("5.")
+
+
+def test_a_tokenizer_with_only_a_sentencepiece_file_loads_in_a_plain_install(claims):
+    """The image has none of the packages that the tests' own tools bring along."""
+    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=40, **small)).save_pretrained("model")
+    sentencepiece.SentencePieceTrainer.train(
+        input="test.csv", model_prefix="model/tokenizer", model_type="bpe", vocab_size=40, minloglevel=2
+    )
+    write("model/tokenizer_config.json", '{"tokenizer_class": "LlamaTokenizer"}')
+    submission("model")
+    harness(*RUN)
+    assert (result()["status"], result()["n"]) == ("complete", 10)
+
+
+@pytest.mark.slow
+def test_one_run_uses_both_images(bert, reviews, image):
+    for name, own in {"head": {"trains": "head"}, "adapter": {"adapter": "seq_bn"}}.items():
+        submission(bert, "classifier", name, tasks=[reviews], training={"stage": "classification", "epochs": 1} | own)
+    harness("run", "--submission", ".", *RUN[3:])
+    head, adapter = (result(f"runs/{name}/reviews") for name in ("head", "adapter"))
+    assert head["image"] == image and head["versions"]["transformers"].startswith("5.")
+    assert adapter["image"] not in (None, image) and adapter["versions"]["transformers"].startswith("4.57.")
 
 
 def test_it_is_locked_down_and_ctrl_c_stops_it(tiny, claims, monkeypatch):

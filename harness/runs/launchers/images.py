@@ -1,20 +1,38 @@
-"""Finding Docker or Podman, and the image for this version of harness."""
+"""Finding Docker or Podman, and the image that a submission needs."""
 
+import contextlib
 import os
 import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from harness import __version__
 from harness.errors import HarnessError, InputError
 from harness.files import shipped_root
 from harness.hashing import digest, source_hash
+from harness.models.source import LocalModel
+from harness.runs.entrant import resolve_model
 from harness.runs.options import Container, Options
+from harness.specs.models import Weights
+from harness.specs.submission import Submission
+from harness.specs.task import Task
+from harness.types import Grants
+
+Variant = Literal["plain", "adapters"]
+"""A plain install, which has transformers 5, or one with the extra `adapters`, which has 4.57."""
 
 TORCH_INDEXES = {"cpu": "https://download.pytorch.org/whl/cpu", "cuda": "https://pypi.org/simple"}
-_RECIPE = ("docker/Dockerfile", "constraints.txt", "constraints-adapters.txt", "constraints-plain.txt", "pyproject.toml")
+_RECIPE = (
+    "docker/Dockerfile",
+    "constraints.txt",
+    "constraints-adapters.txt",
+    "constraints-plain.txt",
+    "pyproject.toml",
+)
 _OTHER_CONTEXT = (
     "README.md",
     "LICENSE",
@@ -59,7 +77,30 @@ def devices(asked: str) -> list[str]:
     return [f"cuda:{gpu}" for gpu in gpus] or ["cuda:0" if asked == "cuda" else "cpu"]
 
 
-def image_id(options: Options, container: Container) -> str:
+def image_for(submission: Submission, tasks: Sequence[Task], options: Options) -> str | None:
+    """None if the run uses no container."""
+    if not options.container:
+        return None
+    return image_id(options, options.container, variant_for(submission, tasks, options.grants))
+
+
+def variant_for(submission: Submission, tasks: Sequence[Task], grants: Grants) -> Variant:
+    """This reads only files, since the host may lack the adapters library."""
+    stages = [stage for grid in submission.training for stage in grid.options]
+    stages += [task.judge.training for task in tasks if task.judge]
+    if any(isinstance(stage.adapter, str) for stage in stages):
+        return "adapters"
+    imagination = submission.method.imagination
+    for spec in (submission.model, imagination and imagination.model):
+        if isinstance(spec, Weights) and spec.adapter:
+            with contextlib.suppress(HarnessError):  # The plan will refuse this submission, and leave the others.
+                model = resolve_model(submission, [], spec, grants)
+                if isinstance(model, LocalModel) and model.adapter and model.adapter.library == "adapters":
+                    return "adapters"
+    return "plain"
+
+
+def image_id(options: Options, container: Container, variant: Variant = "plain") -> str:
     """Our own image is named by all that goes into it, so one that is stale is not found, and is built."""
     program = engine()
     if container.image:
@@ -71,10 +112,10 @@ def image_id(options: Options, container: Container) -> str:
     flavour = "cpu" if set(devices(options.device)) == {"cpu"} else "cuda"
     own_options = shlex.split(os.environ.get("HARNESS_BUILD_OPTIONS", ""))
     recipe = [(shipped_root() / name).read_text(encoding="utf-8") for name in _RECIPE]
-    tag = f"localhost/harness:{flavour}-{digest(source_hash(), recipe, own_options)[:12]}"
+    tag = f"localhost/harness:{flavour}-{variant}-{digest(source_hash(), recipe, own_options)[:12]}"
     if not _inspect(program, tag):
         options.remark(f"building the image {tag}; the first time takes minutes")
-        arguments = {"TORCH_INDEX": TORCH_INDEXES[flavour], "VERSION": __version__}
+        arguments = {"TORCH_INDEX": TORCH_INDEXES[flavour], "VARIANT": variant, "VERSION": __version__}
         words = [word for name, value in arguments.items() for word in ("--build-arg", f"{name}={value}")]
         with tempfile.TemporaryDirectory() as context:
             _gather(Path(context))
