@@ -38,3 +38,19 @@ def serving(respond):
             yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}", seen=seen)
         finally:
             server.shutdown()
+
+
+@contextmanager
+def serving_api(respond):
+    """A server whose model never changes. The chat requests that check this are answered here, and not recorded."""
+
+    usage = {"prompt_tokens": 30, "completion_tokens": 1}
+
+    def steady(request):
+        if request.json and not request.json.get("logprobs"):
+            return respond(request)
+        server.seen.remove(request)
+        return (200, {"choices": [{"message": {"content": ""}}], "usage": usage}) if request.json else (404, {})
+
+    with serving(steady) as server:
+        yield server

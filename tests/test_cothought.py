@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from harness.specs.loading import load_cothought
 from harness.specs.shipped import shipped
 from harness.training.coherence import read_score
-from tests.servers import serving
+from tests.servers import serving_api
 from tests.test_api import api, chat, error, prompt
 from tests.toys import harness, result, submission, write
 
@@ -99,7 +99,7 @@ def corpus(name="mine.jsonl"):
 
 
 def test_the_chain_keeps_seven_and_up_counts_the_rest_and_feeds_masked_lm(bert, reviews):
-    with serving(writer) as server:
+    with serving_api(writer) as server:
         output = build(api(server), parts=[{"corpus": "lines.txt", "translate": True}])
     kept = sorted(corpus(), key=lambda line: line["score"])
     assert [line["score"] for line in kept] == [7, 8, 9, 10] and all(line["model_generated"] for line in kept)
@@ -121,12 +121,12 @@ def test_the_chain_keeps_seven_and_up_counts_the_rest_and_feeds_masked_lm(bert, 
 
 
 def test_a_cap_stops_it_and_the_next_run_pays_for_nothing_twice():
-    with serving(writer) as server:
+    with serving_api(writer) as server:
         model = api(server, prices={"input": 1000, "output": 1000}, max_completion_tokens=10, concurrency=1)
         assert "20 requests, about $" in build(model, "--dry-run") and not server.seen
         write("mine.jsonl", "an earlier corpus")
-        assert "--max-cost" in build(model, "--max-cost", 0.3, status=1)
-        assert 0 < len(server.seen) * 0.032 <= 0.3 and Path("mine.jsonl").read_text() == "an earlier corpus"
+        assert "--max-cost" in build(model, "--max-cost", 0.5, status=1)
+        assert 0 < len(server.seen) * 0.032 <= 0.5 and Path("mine.jsonl").read_text() == "an earlier corpus"
         build(model)
         assert len(server.seen) == len(set(map(prompt, server.seen))) == 19 and len(corpus()) == 4
         assert "about 0 tokens" in build(model, "--dry-run")
@@ -140,12 +140,12 @@ def test_replies_that_reach_the_token_limit_are_counted():
         reply["choices"][0]["finish_reason"] = "length" if prompt(request).startswith("generate line 4") else "stop"
         return status, reply
 
-    with serving(long_winded) as server:
+    with serving_api(long_winded) as server:
         assert all("Cut off at the token limit: 2 generate" in build(api(server)) for _ in range(2))
 
 
 def test_a_failed_request_is_never_a_dropped_response():
-    with serving(
+    with serving_api(
         lambda request: error(500, "down") if "score Plan: line 45" in prompt(request) else writer(request)
     ) as s:
         assert "run again" in build(api(s), status=1) and not Path("mine.jsonl").exists()
@@ -153,7 +153,7 @@ def test_a_failed_request_is_never_a_dropped_response():
 
 def test_a_part_is_cut_to_as_many_examples_as_another_gives():
     write("few.txt", "story 40\n" * 5 + "story 45\n" * 5 + "story 10\n")
-    with serving(writer) as server:
+    with serving_api(writer) as server:
         output = build(api(server), parts=[{"corpus": "lines.txt", "as_many_as": {"corpus": "few.txt"}}])
     assert [line["part"] for line in corpus()] == ["lines.txt"] * 2 and "few.txt (only counted)" in output
 
@@ -167,7 +167,7 @@ def test_nothing_kept_is_a_failure_and_a_text_too_long_is_counted(tiny):
 
 
 def test_the_corpus_is_not_written_over_its_own_input():
-    with serving(writer) as server:
+    with serving_api(writer) as server:
         assert "input" in build(api(server), "--out", "lines.txt", status=2) and not server.seen
 
 
@@ -194,7 +194,7 @@ def test_the_shipped_variants_on_files_in_their_makers_layout(monkeypatch, name,
         for file, count in [("100M/children_stories", 40), ("100M/qed", 80), ("10M/qed", 5)]:
             archive.writestr(f"babylm_data/babylm_{file}.train", "".join(f"{file} {n}\n" for n in range(count)))
     monkeypatch.setenv("HARNESS_DATA", "data")
-    with serving(lambda request: chat(f"{prompt(request)}\nCoherentiescore: 8")) as server:
+    with serving_api(lambda request: chat(f"{prompt(request)}\nCoherentiescore: 8")) as server:
         harness("cothought", write("mine.yaml", yaml.safe_dump({"extends": name, "model": api(server)})))
     texts = [line["text"] for line in corpus()]
     assert [sum(sign in text for text in texts) for sign in ("100M/qed", "children_stories", "zin ")] == [

@@ -228,7 +228,8 @@ def test_pruning_spares_results_downloads_and_what_a_live_run_uses(everything, t
     with live_run():
         harness("run", "--submission", "plain.yaml")
         assert "still going" in harness("cache", "--prune", "--older-than", 0).stdout
-    assert sorted(job.name.partition("-")[0] for job in Path("cache/jobs").iterdir()) == ["predict"] * 2
+    assert sorted(job.name.partition("-")[0] for job in Path("cache/jobs").iterdir()) == ["predict", "predict", "train"]
     harness("cache", "--prune", "--older-than", 0)
+    harness("cache", "--prune", "--older-than", 0, "--kind", "checkpoints")
     assert not any(Path("cache/jobs").iterdir()) and list(Path("cache").rglob("text.txt"))
     assert snapshot("cache/runs") == results

@@ -24,7 +24,7 @@ _KINDS = ("checkpoints", "states", "probes", "predictions", "texts", "downloads"
     "kinds",
     type=click.Choice(_KINDS),
     multiple=True,
-    help="Prune these.  [default: all but downloads and replies]",
+    help="Prune these.  [default: all but downloads, replies and the checkpoints that results chose]",
 )
 def cache(prune: bool, days: float | None, kinds: tuple[str, ...]) -> None:
     """Show the cache's size by kind, or prune it. Results, and what a live run uses, are never touched."""
@@ -34,10 +34,14 @@ def cache(prune: bool, days: float | None, kinds: tuple[str, ...]) -> None:
     if not prune and (kinds or days is not None):
         raise click.UsageError("--older-than and --kind need --prune")
     if prune:
-        removed = list(
-            housekeeping.prune(kinds or set(_KINDS) - set(housekeeping.PRECIOUS), 30 if days is None else days)
-        )
+        wanted = kinds or set(_KINDS) - set(housekeeping.PRECIOUS)
+        old = list(housekeeping.prune(wanted, 30 if days is None else days, keep_chosen="checkpoints" not in kinds))
+        removed = [entry for entry, reason in old if not reason]
         say(f"Removed {len(removed):,} entries, {size(sum(entry.size for entry in removed))}.")
+        for reason in sorted({reason for _, reason in old if reason}):
+            say(f"Kept {size(sum(entry.size for entry, why in old if why == reason))} of checkpoints: {reason}.")
+        if len(removed) < len(old):
+            say("To remove those too, add `--kind checkpoints`; `harness export` saves a copy first.")
         if housekeeping.live_since():
             say("A run is still going, so all that was used since it began is kept.")
     entries = list(housekeeping.entries())

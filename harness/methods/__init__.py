@@ -9,9 +9,6 @@ from harness.models.requests import Ruler
 from harness.specs.methods import BaseMethod
 from harness.types import Exam
 
-VERSION = 3
-"""Part of every prediction's cache key. Raise it when a change can alter an answer."""
-
 _METHODS: dict[str, Callable[[Any, Exam, Ruler, int], Prepared[Any]]] = {
     "similarity": similarity.prepare,
     "likelihood": likelihood.prepare,

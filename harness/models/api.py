@@ -4,6 +4,7 @@ import base64
 import os
 import re
 import threading
+from collections.abc import Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
@@ -11,9 +12,10 @@ import numpy as np
 import openai
 
 from harness.errors import HarnessError, IncompleteError, InputError
+from harness.hashing import digest
 from harness.models.endpoint import Endpoint
 from harness.models.replies import Replies, Stored, guess_tokens
-from harness.models.requests import CutOff, Embed, Generate, Reply, Request, Watch
+from harness.models.requests import CutOff, Reply, Request, Watch
 from harness.models.spending import Spending
 
 RETRIES = 4
@@ -21,10 +23,20 @@ TIMEOUT_SECONDS = 120
 SECONDS_AFTER_INTERRUPT = 3
 MAX_FAILURES_IN_A_ROW = 8
 _CHAT_OVERHEAD_TOKENS = 64
+_TEST_TOKENS = 16
+_LISTING_SECONDS = 10
 
 
 class _Unanswered(Exception):
     """One request failed in a way that may pass."""
+
+
+class _BadSettings(HarnessError):
+    """The server does not take a request with these settings."""
+
+
+class _NoConnection(_Unanswered):
+    pass
 
 
 class ApiBackend:
@@ -35,7 +47,6 @@ class ApiBackend:
         self._refusals: dict[str, HarnessError] = {}
 
     def answer(self, endpoint: Endpoint, request: Request[Reply], watch: Watch) -> Reply:
-        assert isinstance(request, Embed | Generate)
         replies = Replies(endpoint, request)
         if batches := replies.missing_batches():
             self._send_all(replies, batches, watch)
@@ -64,7 +75,9 @@ class ApiBackend:
             if stop.is_set():
                 return
             try:
-                self._send(client, replies, batch)
+                answers = _send(client, replies, batch, endpoint.chat_settings, self.spending)
+                for text, answer in zip(batch, answers, strict=True):
+                    replies.put(text, answer)
                 in_a_row = 0
             except _Unanswered as failure:
                 failures.append(str(failure))
@@ -99,23 +112,79 @@ class ApiBackend:
                 f"({failures[-1]}). The other replies are kept; run again to continue."
             )
 
-    def _send(self, client: openai.OpenAI, replies: Replies, batch: list[str]) -> None:
-        endpoint = replies.endpoint
-        read = sum(len(text.encode()) for text in batch) + replies.is_chat * _CHAT_OVERHEAD_TOKENS
-        most = endpoint.cost(read, replies.is_chat * endpoint.spec.max_completion_tokens) or 0
-        with self.spending.reserve(most) as pay:
+
+class Tester:
+    """Sends the requests that tell one model from another. Their replies are not cached, but count towards the cap."""
+
+    def __init__(self, replies: Replies, spending: Spending) -> None:
+        self.replies, self.endpoint, self.spending = replies, replies.endpoint, spending
+        greedy = {
+            "temperature": 0,
+            "max_completion_tokens": min(_TEST_TOKENS, self.endpoint.spec.max_completion_tokens),
+        }
+        self._settings: list[Any] = [greedy | {"logprobs": True}, greedy] if replies.is_chat else []
+        self._settings.append(self.endpoint.chat_settings)
+
+    def listing(self) -> str | None:
+        """A hash of the model's path, digest or size, if the server lists any. `created` is often just the time."""
+        with _client(self.endpoint) as client:
             try:
-                answers = _chat(client, endpoint, batch[0]) if replies.is_chat else _embed(client, endpoint, batch)
-            except openai.APIConnectionError:
-                raise _Unanswered(f"no connection to {endpoint.url}") from None
-            except openai.APIStatusError as error:
-                raise _explain(error, endpoint) from None
-            except (openai.APIError, AttributeError, LookupError, TypeError, ValueError):
-                pay(most)
-                raise _Unanswered("a reply was empty, or did not match its request") from None
-            for text, answer in zip(batch, answers, strict=True):
-                pay(endpoint.cost(answer.input_tokens, answer.output_tokens) or 0)
-                replies.put(text, answer)
+                listed = client.with_options(max_retries=0, timeout=_LISTING_SECONDS).models.list().data
+                (model,) = [each for each in listed if each.id == self.endpoint.name] or listed
+                said = model.to_dict() | (getattr(model, "meta", None) or {})
+                facts = {key: said[key] for key in ("root", "digest", "n_params", "size") if key in said}
+            except (openai.APIError, AttributeError, TypeError, ValueError):
+                return None
+        return digest(facts) if facts else None
+
+    def ask(self, texts: Sequence[str]) -> Iterator[tuple[str, Stored]]:
+        """A text that gets no reply is left out, unless none gets one."""
+        is_answered, reason = False, ""
+        with _client(self.endpoint) as client:
+            for text in texts:
+                try:
+                    yield text, self._ask(client, text)
+                    is_answered = True
+                except _Unanswered as failure:
+                    reason = str(failure)
+                    if isinstance(failure, _NoConnection) and not is_answered:
+                        break
+        if not is_answered:
+            raise IncompleteError(
+                f"the requests that check which model {self.endpoint.name} is have no reply ({reason}). "
+                "Its cached replies are kept; run again when the server answers."
+            )
+
+    def _ask(self, client: openai.OpenAI, text: str) -> Stored:
+        """With the most telling settings that the server takes. Some answer an unknown setting with a server error."""
+        for settings in self._settings:
+            try:
+                (reply,) = _send(client, self.replies, [text], settings, self.spending)
+                break
+            except (_BadSettings, _Unanswered) as failure:
+                if settings is self._settings[-1] or isinstance(failure, _NoConnection):
+                    raise
+        self._settings = self._settings[self._settings.index(settings) :]
+        return reply
+
+
+def _send(client: openai.OpenAI, replies: Replies, batch: list[str], settings: Any, spending: Spending) -> list[Stored]:
+    endpoint, is_chat = replies.endpoint, replies.is_chat
+    read = sum(len(text.encode()) for text in batch) + is_chat * _CHAT_OVERHEAD_TOKENS
+    most = endpoint.cost(read, is_chat * endpoint.spec.max_completion_tokens) or 0
+    with spending.reserve(most) as pay:
+        try:
+            answers = _chat(client, endpoint, batch[0], settings) if is_chat else _embed(client, endpoint, batch)
+        except openai.APIConnectionError:
+            raise _NoConnection(f"no connection to {endpoint.url}") from None
+        except openai.APIStatusError as error:
+            raise _explain(error, endpoint) from None
+        except (openai.APIError, AttributeError, LookupError, TypeError, ValueError):
+            pay(most)
+            raise _Unanswered("a reply was empty, or did not match its request") from None
+        for answer in answers:
+            pay(endpoint.cost(answer.input_tokens, answer.output_tokens) or 0)
+    return answers
 
 
 def _client(endpoint: Endpoint) -> openai.OpenAI:
@@ -147,14 +216,16 @@ def _client(endpoint: Endpoint) -> openai.OpenAI:
     )
 
 
-def _chat(client: Any, endpoint: Endpoint, prompt: str) -> list[Stored]:
+def _chat(client: Any, endpoint: Endpoint, prompt: str, settings: dict[str, object]) -> list[Stored]:
     messages = [{"role": "user", "content": prompt}]
-    reply = client.chat.completions.create(model=endpoint.name, messages=messages, **endpoint.chat_settings)
+    reply = client.chat.completions.create(model=endpoint.name, messages=messages, **settings)
     (choice,) = reply.choices
     content = _without_key(choice.message.content or "")
+    tokens = (getattr(choice.logprobs, "content", None) or [])[:_TEST_TOKENS]
     return [
         Stored(
             content=content,
+            logprobs=[(_without_key(each.token), each.logprob) for each in tokens if each.logprob is not None],
             input_tokens=getattr(reply.usage, "prompt_tokens", None) or guess_tokens(prompt),
             output_tokens=getattr(reply.usage, "completion_tokens", None) or guess_tokens(content),
             cut_off=choice.finish_reason == "length",
@@ -206,4 +277,4 @@ def _explain(error: openai.APIStatusError, endpoint: Endpoint) -> Exception:
         return HarnessError(f"{endpoint.url} redirects elsewhere; set `base_url` to the final address")
     setting = error.param or next((name for name in endpoint.chat_settings if name in said), None)
     fix = f"change or remove `model.{setting}`" if setting else "check the settings under `model`"
-    return HarnessError(f"{endpoint.name} refused the request; {fix}. It said: {said}")
+    return _BadSettings(f"{endpoint.name} refused the request; {fix}. It said: {said}")

@@ -18,6 +18,10 @@ class Endpoint:
     spec: Api
     url: str
     gets_key: bool
+    version: str = ""
+    """Tells apart the models that a server has held under this name. OpenAI's own names need none."""
+    owns_unversioned: bool = False
+    """Whether the replies that were cached without a version are taken to be this model's."""
 
     @property
     def name(self) -> str:
@@ -39,7 +43,7 @@ class Endpoint:
 
     @property
     def key(self) -> str:
-        return digest(self.url, self.name, self.chat_settings, self.spec.context_tokens)
+        return digest(self.url, self.name, self.chat_settings, self.spec.context_tokens, *filter(None, [self.version]))
 
     def cost(self, input_tokens: float, output_tokens: float) -> float | None:
         prices = self.spec.prices

@@ -4,7 +4,7 @@ import base64
 import json
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,12 +26,15 @@ class Journal:
     """A file that only grows. Without a file, nothing is kept."""
 
     file: Path | None = None
+    check: Callable[[], None] = lambda: None
+    """Raises if the work that is about to be added can't be trusted."""
 
     def part(self, name: object) -> "Journal":
-        return Journal(self.file and self.file.with_name(f"{self.file.name}-{name}"))
+        return Journal(self.file and self.file.with_name(f"{self.file.name}-{name}"), self.check)
 
     def add(self, entry: object) -> None:
         if self.file:
+            self.check()
             self.file.parent.mkdir(exist_ok=True)
             line = json.dumps(entry).encode()
             with self.file.open("ab") as stream:
@@ -69,7 +72,8 @@ class Rows:
         is_due = time.monotonic() - self._since > SECONDS_BETWEEN_ENTRIES
         if self._pending and (is_due or sum(rows.numel() for _, rows in self._pending) > _MAX_PENDING_NUMBERS):
             indices, numbers = self._collect()
-            self._journal.add([indices.tolist(), base64.b64encode(numbers.astype("<f4").tobytes()).decode()])
+            if np.isfinite(numbers).all():  # Otherwise the job will fail, and must be free to succeed next time.
+                self._journal.add([indices.tolist(), base64.b64encode(numbers.astype("<f4").tobytes()).decode()])
             self._since = time.monotonic()
 
     def finish(self) -> Floats:

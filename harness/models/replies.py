@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from harness.files import cache_root, mark_used, write_atomic
-from harness.hashing import digest
+from harness.hashing import checksum_holds, digest, with_checksum
 from harness.models.endpoint import Endpoint
 from harness.models.requests import Embed, Estimate, Generate, Reply, Request
 
@@ -20,30 +20,37 @@ class Stored(BaseModel):
     input_tokens: float
     output_tokens: float = 0
     cut_off: bool = False
+    logprobs: list[tuple[str, float]] = []
+    """The first tokens with their log-probabilities, which only test requests ask for."""
 
 
 class Replies:
     """The distinct inputs of one request, and which of them are already answered."""
 
-    def __init__(self, endpoint: Endpoint, request: Embed | Generate) -> None:
+    def __init__(self, endpoint: Endpoint, request: Request[Reply]) -> None:
+        assert isinstance(request, Embed | Generate)
         self.endpoint = endpoint
         self.is_chat = isinstance(request, Generate)
         self.inputs = request.prompts if isinstance(request, Generate) else request.texts
         self._settings = [endpoint.chat_settings, request.seed] if isinstance(request, Generate) else None
 
-    def _file(self, text: str) -> Path:
-        key = digest(self.endpoint.url, self.endpoint.name, self._settings, text)
+    def _file(self, text: str, version: str) -> Path:
+        key = digest(self.endpoint.url, self.endpoint.name, self._settings, text, *filter(None, [version]))
         return cache_root() / "replies" / key[:2] / f"{key}.json"
 
     def get(self, text: str) -> Stored | None:
-        try:
-            mark_used(file := self._file(text))
-            return Stored.model_validate_json(file.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            return None
+        reply = _read(self._file(text, self.endpoint.version))
+        return self.unversioned(text) if not reply and self.endpoint.owns_unversioned else reply
+
+    def unversioned(self, text: str) -> Stored | None:
+        return _read(self._file(text, ""))
 
     def put(self, text: str, reply: Stored) -> None:
-        write_atomic(self._file(text), reply.model_dump_json())
+        file = self._file(text, self.endpoint.version)
+        write_atomic(file, with_checksum(reply.model_dump_json().encode(), file.name))
+
+    def remove(self, text: str) -> None:
+        self._file(text, self.endpoint.version).unlink(missing_ok=True)
 
     def missing_batches(self) -> list[list[str]]:
         """What is left to send, one list an HTTP request. A token is at least a byte, so no limit can be passed."""
@@ -59,6 +66,16 @@ class Replies:
         return batches
 
 
+def _read(file: Path) -> Stored | None:
+    mark_used(file)
+    try:
+        data = file.read_bytes()
+        predates_checksums = data.startswith(b'{"content"')
+        return Stored.model_validate_json(data) if predates_checksums or checksum_holds(data, file.name) else None
+    except (FileNotFoundError, ValidationError):
+        return None
+
+
 def guess_tokens(text: str) -> int:
     """The API has no tokenizer to ask. English has about four bytes a token, so three errs on the safe side."""
     return math.ceil(len(text.encode()) / 3)
@@ -72,19 +89,15 @@ class ApiRuler:
         self.window = endpoint.spec.context_tokens
 
     def fits(self, request: Request[Reply]) -> bool:
-        replies = self._replies(request)
+        replies = Replies(self.endpoint, request)
         return all(guess_tokens(text) + self._reply_tokens(replies) <= self.window for text in replies.inputs)
 
     def estimate(self, request: Request[Reply]) -> Estimate:
-        replies = self._replies(request)
+        replies = Replies(self.endpoint, request)
         batches = replies.missing_batches()
         read = sum(guess_tokens(text) for batch in batches for text in batch)
         written = len(batches) * self._reply_tokens(replies)
         return Estimate(read + written, len(batches), self.endpoint.cost(read, written))
-
-    def _replies(self, request: Request[Reply]) -> Replies:
-        assert isinstance(request, Embed | Generate)
-        return Replies(self.endpoint, request)
 
     def _reply_tokens(self, replies: Replies) -> int:
         return self.endpoint.spec.max_completion_tokens if replies.is_chat else 0

@@ -1,11 +1,14 @@
 """Every layer's mean state for each text, on disk: one file a layer, so that a probe reads only its own layers."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from harness.files import UNFINISHED
+from harness.models.journal import Journal
 from harness.models.requests import Floats
 
 CHUNK = 256
@@ -19,6 +22,8 @@ class StateFiles:
     layers: int
     """With the embedding layer, which is number 0."""
     width: int
+    identity: str = ""
+    """A hash of the model and the texts."""
 
     @property
     def size(self) -> int:
@@ -28,15 +33,30 @@ class StateFiles:
         return self.folder / f"layer-{layer}.f32"
 
     def write(self, states: Callable[[int, int], Floats]) -> None:
-        """`states` gives those of a range of texts, as text × layer × width. What is already there is kept."""
-        files = [self._file(layer) for layer in range(self.layers)]
-        done = min(file.stat().st_size if file.exists() else 0 for file in files) // (self.width * 4)
-        for first in range(done - done % CHUNK, self.count, CHUNK):
-            chunk = states(first, min(first + CHUNK, self.count))
-            for layer, file in enumerate(files):
-                with file.open("ab") as stream:
+        """`states` gives those of a range of texts, as text × layer × width. What is there and intact is kept."""
+        journal = Journal(self.folder / UNFINISHED / "chunks")
+        checksums, done = dict(journal.entries()), 0
+        while done in checksums and checksums[done] == self._checksum(done):
+            done += CHUNK
+        for first in range(done, self.count, CHUNK):
+            chunk, checksum = states(first, min(first + CHUNK, self.count)), 0
+            for layer in range(self.layers):
+                data = chunk[:, layer].astype("<f4").tobytes()
+                checksum = zlib.crc32(data, checksum)
+                with self._file(layer).open("ab") as stream:
                     stream.truncate(first * self.width * 4)
-                    stream.write(chunk[:, layer].astype("<f4").tobytes())
+                    stream.write(data)
+            journal.add([first, checksum])
+
+    def _checksum(self, first: int) -> int | None:
+        checksum = 0
+        for file in map(self._file, range(self.layers)):
+            if not file.exists():
+                return None
+            with file.open("rb") as stream:
+                stream.seek(first * self.width * 4)
+                checksum = zlib.crc32(stream.read(CHUNK * self.width * 4), checksum)
+        return checksum
 
     def read(self, layers: Sequence[int], rows: Sequence[int]) -> Floats:
         """The files are mapped only for this call, so the process never holds more of them than it asked for."""

@@ -4,4 +4,4 @@ After MacAvoy and Cheng (2023). docs/probes.md says what differs, and why.
 """
 
 VERSION = 1
-"""Part of every probe's cache key. Raise it when a change can alter a probe or what it writes."""
+"""Part of every probe's cache key. Raise it when a change can alter a probe that is fitted to the same inputs."""

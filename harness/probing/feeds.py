@@ -18,7 +18,7 @@ class States:
 
     @property
     def key(self) -> str:
-        return digest(self.files.folder.name, self.layers)
+        return digest(self.files.identity, self.layers)
 
     def rows(self, indices: Sequence[int]) -> Floats:
         return self.files.read(self.layers, indices)

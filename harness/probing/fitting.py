@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from harness.errors import HarnessError
 from harness.files import replacing, write_atomic
@@ -83,7 +83,7 @@ def fit(
                     optimizer.zero_grad()
                     advance(len(batch))
                 if epoch % settings.check_every == 0 or epoch == settings.epochs:
-                    loss = sum(item_bits(network, dev.feed, dev_texts)) / sum(len(t) for i in dev_texts for t in i)
+                    loss = _loss(network, dev.feed, dev_texts)
                     if not math.isfinite(loss):
                         raise HarnessError("the probe's loss is not a number; lower its `learning_rate`")
                     if loss < min(checks.values(), default=math.inf):
@@ -94,6 +94,25 @@ def fit(
     with replacing(folder / WEIGHTS) as temporary:
         save_file(best, temporary)
     return list(checks.values())
+
+
+def load_probe(settings: ProbeSettings, folder: Path) -> tuple[Network, Vocabulary, int]:
+    """With the mean length of the explanations that it was trained on."""
+    description = json.loads((folder / DESCRIPTION).read_bytes())
+    vocabulary = Vocabulary(description["tokens"], settings.max_tokens)
+    network = Network(settings, description["layers"], description["width"], len(vocabulary)).eval()
+    network.load_state_dict(load_file(folder / WEIGHTS))
+    return network, vocabulary, description["usual_length"]
+
+
+def stored_loss(settings: ProbeSettings, tokenizer: Tokenizer, dev: Material, folder: Path) -> float:
+    network, vocabulary, _ = load_probe(settings, folder)
+    texts = [list(map(vocabulary.encode, item)) for item in tokenise(tokenizer, settings, dev.explanations)]
+    return _loss(network, dev.feed, texts)
+
+
+def _loss(network: Network, feed: Feed, texts: Sequence[Sequence[Tokens]]) -> float:
+    return sum(item_bits(network, feed, texts)) / sum(len(text) for item in texts for text in item)
 
 
 def given(network: Network, feed: Feed, indices: Sequence[int]) -> torch.Tensor:

@@ -1,21 +1,19 @@
 """A trained probe on one split: the explanations that it writes, and the bits that the human ones take."""
 
-import json
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
 from harness.hashing import digest
 from harness.models.requests import Watch
 from harness.models.tokenizer import Tokenizer
 from harness.probing.feeds import Material
-from harness.probing.fitting import DESCRIPTION, WEIGHTS, given, item_bits
+from harness.probing.fitting import given, item_bits, load_probe
 from harness.probing.network import Network
-from harness.probing.vocabulary import END, UNKNOWN, Vocabulary, tokenise
+from harness.probing.vocabulary import END, UNKNOWN, tokenise
 from harness.results.format import Reading
 from harness.scoring.explanations import ngram_counts
 from harness.specs.probes import ProbeSettings
@@ -36,15 +34,13 @@ def explain(
     watch: Watch,
 ) -> tuple[list[str], list[Reading]]:
     """What is written depends on the feed alone. The human explanations only measure it."""
-    description = json.loads((probe / DESCRIPTION).read_bytes())
-    vocabulary = Vocabulary(description["tokens"], settings.max_tokens)
-    network = Network(settings, description["layers"], description["width"], len(vocabulary)).to(device).eval()
-    network.load_state_dict(load_file(probe / WEIGHTS))
+    network, vocabulary, usual_length = load_probe(settings, probe)
+    network.to(device)
     written: list[str] = []
     with watch(len(ids), "items") as advance:
         for batch in in_groups(list(range(len(ids))), _ROWS_AT_ONCE):
             seeds = [int(digest(seed, ids[index]), 16) for index in batch]
-            rows = write(network, given(network, material.feed, batch), settings, description["usual_length"], seeds)
+            rows = write(network, given(network, material.feed, batch), settings, usual_length, seeds)
             written += [tokenizer.decode(vocabulary.decode(row)).strip() for row in rows]
             advance(len(batch))
         human = [list(map(vocabulary.encode, item)) for item in tokenise(tokenizer, settings, material.explanations)]

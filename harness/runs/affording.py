@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from harness.errors import MAKE_ROOM, HarnessError, InputError
 from harness.files import cache_root
 from harness.models.endpoint import Endpoint
+from harness.models.requests import Estimate
 from harness.runs.cache import job_folder
 from harness.runs.plan import Plan, Step
 
 
 def check_payment(plan: Plan, max_cost: float | None) -> None:
     for step in plan.steps:
-        if isinstance(step.model, Endpoint) and step.estimate and step.estimate.requests:
-            check_endpoint(step.model, max_cost)
+        if isinstance(step.model, Endpoint):
+            check_endpoint(step.model, step.estimate, max_cost)
 
 
 def disk_needed(steps: Sequence[Step]) -> int:
@@ -34,7 +35,10 @@ def check_disk(steps: Sequence[Step]) -> None:
             )
 
 
-def check_endpoint(model: Endpoint, max_cost: float | None) -> None:
+def check_endpoint(model: Endpoint, estimate: Estimate | None, max_cost: float | None) -> None:
+    """Any server but OpenAI's gets test requests, even when all replies are cached."""
+    if model.is_openai and not (estimate and estimate.requests):
+        return
     if model.is_openai and not os.environ.get("OPENAI_API_KEY", "").strip():
         raise InputError(f"{model.name} is served by OpenAI; set OPENAI_API_KEY")
     if max_cost is not None and not model.spec.prices:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +12,10 @@ from harness.files import replacing
 from harness.methods.base import without_thoughts
 from harness.models.endpoint import Endpoint
 from harness.models.requests import Estimate, Generate
+from harness.models.served import identify, last_seen
+from harness.models.spending import Spending
 from harness.runs.affording import check_endpoint
-from harness.runs.cache import cached_output
+from harness.runs.cache import stored_output
 from harness.runs.entrant import resolve_model
 from harness.runs.housekeeping import live_run
 from harness.runs.jobs import Write, ruler_for
@@ -23,6 +25,7 @@ from harness.runs.worker import Worker
 from harness.specs.cothought import CoThought
 from harness.specs.templates import template
 from harness.training.cothought import Builder, Step, Tally
+from harness.types import no_progress
 
 _LOCAL_CHUNK = 32
 """A killed run loses at most one step for this many groups. An API's replies are cached one by one."""
@@ -38,11 +41,14 @@ class Forecast:
 class CorpusRun:
     def __init__(self, recipe: CoThought, options: Options) -> None:
         self.recipe, self.options = recipe, options
+        self._is_identified = False
         try:
             self.inputs = [recipe.file, *(fetch(corpus, options.progress) for corpus in recipe.corpora)]
         except InputError as error:
             raise recipe.fault(["parts"], str(error)) from None
         self.model = resolve_model(recipe, ["model"], recipe.model, options.grants)
+        if isinstance(self.model, Endpoint):
+            self.model = last_seen(self.model, self._request("generate", []))
         self.ruler = ruler_for(self.model)
         try:
             check_family(self.model, self._request("generate", []))
@@ -63,8 +69,10 @@ class CorpusRun:
         )
 
         def pretend(step: Step, job: Write) -> Sequence[str]:
-            if output := cached_output(job.key):
+            if output := stored_output(job.key):
                 return output.texts
+            if isinstance(job.model, Endpoint) and not self.ruler.estimate(job.request()).requests:
+                return Worker("cpu", Spending(0), no_progress).run(job).texts  # It only reads the cached replies.
             estimates.setdefault(step, []).append(self.ruler.estimate(job.request()))
             words = {"translate": lambda prompt: len(prompt) // 3, "generate": lambda prompt: longest}
             return [
@@ -83,9 +91,7 @@ class CorpusRun:
         worker = Worker(self.options.device.partition(",")[0], self.options.spending, self.options.progress)
 
         def run(step: Step, job: Write) -> Sequence[str]:
-            if isinstance(self.model, Endpoint) and not cached_output(job.key):
-                check_endpoint(self.model, self.options.spending.cap)
-            output = worker.run(job)
+            output = worker.run(self._for_served_model(job))
             builder.tallies[-1].cut_off[step] += output.cut_off
             return output.texts
 
@@ -102,6 +108,17 @@ class CorpusRun:
             on_end(builder.tallies)
             if not temporary.stat().st_size:
                 raise HarnessError(f"no response was kept, so {out} was not written; try another model or prompt")
+
+    def _for_served_model(self, job: Write) -> Write:
+        """A server is asked which model it holds before the first job, whose prompts serve for that."""
+        if not isinstance(self.model, Endpoint):
+            return job
+        estimate = None if stored_output(job.key) else self.ruler.estimate(job.request())
+        check_endpoint(self.model, estimate, self.options.spending.cap)
+        if not self._is_identified:
+            self.model = identify(self.model, job.request(), self.options.spending, self.options.remark)
+            self.ruler, self._is_identified = ruler_for(self.model), True
+        return replace(job, model=self.model)
 
     def _builder(self, carry_out: Callable[[Step, Write], Sequence[str]]) -> Builder:
         chunk = _API_CHUNK if isinstance(self.model, Endpoint) else _LOCAL_CHUNK

@@ -22,7 +22,7 @@ def export(folder: Path, target: Path, seed: int | None) -> None:
         raise InputError(f"{folder} has no seed {seed}; use one of: {', '.join(map(str, result.seeds))}")
     if target.exists() and any(target.iterdir()):
         raise InputError(f"{target} is not empty; name a new folder")
-    *earlier, last = _lineage(result, seed)
+    *earlier, last = lineage(result, seed)
     chosen = _cached(last)
     base = None
     if is_adapter(chosen):  # a stage that trained the whole model has made the adapter's base
@@ -50,7 +50,7 @@ def _trained_result(folder: Path) -> Result:
     return result
 
 
-def _lineage(result: Result, seed: int) -> list[Checkpoint]:
+def lineage(result: Result, seed: int) -> list[Checkpoint]:
     """For each stage, the checkpoint that the chosen candidate came through."""
     runs: Sequence[Training] = [
         run for run in result.training if run.seed == seed and run.settings.items() <= result.selected.items()
@@ -62,7 +62,7 @@ def _lineage(result: Result, seed: int) -> list[Checkpoint]:
 
 def _cached(checkpoint: Checkpoint) -> Path:
     for folder in checkpoint_folders(checkpoint.weights):
-        if folder_hash(folder) == checkpoint.weights:
+        if folder.is_dir() and folder_hash(folder) == checkpoint.weights:
             return folder
     raise HarnessError(
         "this result's checkpoint is not in the cache, or is damaged; set HARNESS_CACHE to the cache that it ran with, "

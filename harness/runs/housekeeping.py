@@ -1,6 +1,7 @@
 """What the cache holds, and pruning it without harm to a run that is still going."""
 
 import contextlib
+import os
 import shutil
 import time
 import uuid
@@ -10,7 +11,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from harness.files import cache_root
+from harness.errors import InputError
+from harness.files import cache_root, write_atomic
+from harness.hashing import digest
+from harness.models.source import folder_hash
+from harness.results.store import read_result
+from harness.runs.cache import read_output
+from harness.runs.export import lineage
+from harness.runs.options import Options
 
 KINDS = {
     "checkpoints": ("**/jobs/train-*", "untrained/*/"),
@@ -75,16 +83,61 @@ def live_since() -> float | None:
     return min(starts, default=None)
 
 
-def prune(kinds: Collection[str], days: float) -> Iterator[Entry]:
-    """Remove and yield what has not been used for so many days. A run marks all that it uses when it makes its plan."""
+def remember_output_folder(out: Path) -> None:
+    """So that pruning can find the results there."""
+    path = out.resolve()
+    write_atomic(cache_root() / "outputs" / digest(str(path)), os.fsencode(path))
+
+
+def _chosen_weights() -> dict[str | None, Path]:
+    """The hash of each checkpoint that a stored result chose, came through or started from, with one such result."""
+    remembered = (Path(os.fsdecode(file.read_bytes())) for file in cache_root().glob("outputs/[!.]*"))
+    chosen: dict[str | None, Path] = {}
+    for out in {Options.out.resolve(), *filter(Path.is_absolute, remembered)}:
+        for file in sorted(out.rglob("result.json")):
+            with contextlib.suppress(InputError, OSError):
+                result = read_result(file.parent)
+                weights = [result.model.weights, result.model.adapter] if result.model else []
+                if result.training:
+                    weights += [each.weights for seed in result.seeds for each in lineage(result, seed)]
+                chosen = dict.fromkeys(filter(None, weights), file.parent) | chosen
+    return chosen
+
+
+def _reason_to_keep(entry: Entry, chosen: dict[str | None, Path]) -> str | None:
+    """A training job is kept whole, since with a checkpoint missing it would be done again."""
+    output = read_output(entry.path)
+    if output and output.training:
+        weights = [checkpoint.weights for checkpoint in output.training.kept]
+    else:
+        weights = [folder_hash(entry.path)] if (entry.path / "config.json").exists() else []
+    if result := next((chosen[each] for each in weights if each in chosen), None):
+        return f"chosen by {result}"
+    if output and not output.environments:
+        return "made by a version of harness that did not note where its results went"
+    return None
+
+
+def prune(kinds: Collection[str], days: float, keep_chosen: bool) -> Iterator[tuple[Entry, str | None]]:
+    """Remove what has not been used for so many days. A run marks all that it uses when it makes its plan.
+
+    Each such entry is yielded, with the reason if it was kept all the same.
+    """
+    chosen = _chosen_weights() if keep_chosen else {}
     for entry in list(entries()):
         before = min(time.time() - days * 86400, live_since() or time.time())
         if entry.kind in kinds and entry.path.exists() and max(entry.used, entry.path.lstat().st_mtime) < before:
-            if not entry.path.is_dir() or entry.path.is_symlink():
-                entry.path.unlink()
-            elif (entry.path / "lock").exists() and _is_locked(entry.path / "lock"):
-                continue
-            else:
-                (entry.path / "output.json").unlink(missing_ok=True)
-                shutil.rmtree(entry.path)
-            yield entry
+            reason = _reason_to_keep(entry, chosen) if keep_chosen and entry.kind == "checkpoints" else None
+            if reason or _remove(entry.path):
+                yield entry, reason
+
+
+def _remove(path: Path) -> bool:
+    if not path.is_dir() or path.is_symlink():
+        path.unlink()
+    elif (path / "lock").exists() and _is_locked(path / "lock"):
+        return False
+    else:
+        (path / "output.json").unlink(missing_ok=True)
+        shutil.rmtree(path)
+    return True

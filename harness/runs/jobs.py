@@ -17,6 +17,7 @@ from harness.models.replies import ApiRuler
 from harness.models.requests import Generate, Ruler
 from harness.models.source import LocalModel
 from harness.models.tokenizer import load_tokenizer
+from harness.runs.environment import environment
 from harness.runs.probe_jobs import Explain, Extract, Fit
 from harness.specs.methods import BaseMethod, Imagination
 from harness.specs.training import Stage, TextStage
@@ -27,7 +28,9 @@ from harness.types import Exam, Example, Item, Kind, Label
 AnyModel = LocalModel | Endpoint
 
 _TRAINING_VERSION = 1
-"""Raise it when a change can alter trained weights."""
+"""Raise it when a change can alter the weights that the same model and tokens lead to."""
+_WRITING_VERSION = 3
+"""Raise it when a change can alter a local model's replies after their first tokens."""
 
 
 def ruler_for(model: AnyModel) -> Ruler:
@@ -121,7 +124,9 @@ class Write:
     def key(self) -> str:
         ask = self.ask
         settings = ask.max_new_tokens, ask.chat, ask.top_p, ask.seed
-        return "write-" + digest(methods.VERSION, self.model.key, ask.prompts, settings)
+        # An API's replies are cached one by one, so only a local model's writing is costly to redo.
+        code = environment() if isinstance(self.model, Endpoint) else _WRITING_VERSION
+        return "write-" + digest(code, self.model.key, ask.prompts, settings)
 
     def request(self) -> Generate:
         return self.ask
@@ -143,7 +148,7 @@ class Elaborate:
 
     @cached_property
     def key(self) -> str:
-        return "elaborate-" + digest(methods.VERSION, self.model.key, self.inputs)
+        return "elaborate-" + digest(environment(), self.model.key, self.inputs)
 
     def request(self) -> Generate:
         ruler = ruler_for(self.model)
@@ -170,7 +175,7 @@ class Predict:
 
     @cached_property
     def key(self) -> str:
-        return "predict-" + digest(methods.VERSION, self.model.key, self.inputs)
+        return "predict-" + digest(environment(), self.model.key, self.inputs)
 
     def prepare(self) -> Prepared[Any]:
         return methods.prepare(self.method, self.exam, ruler_for(self.model), self.seed)

@@ -14,6 +14,7 @@ from harness.models.states import StateFiles
 from harness.models.tokenizer import load_tokenizer
 from harness.probing.feeds import Material
 from harness.runs.cache import job_folder
+from harness.runs.environment import environment
 from harness.specs.probes import ProbeSettings
 
 
@@ -30,15 +31,20 @@ class Extract:
         return digest(self.texts.inputs)
 
     @cached_property
-    def key(self) -> str:
+    def identity(self) -> str:
+        """Probes know their states by this, so that they can outlast an environment."""
         return "states-" + digest(probing.VERSION, self.model.key, self.inputs)
+
+    @cached_property
+    def key(self) -> str:
+        return "states-" + digest(environment(), self.identity)
 
     @property
     def files(self) -> StateFiles:
         shape = load_tokenizer(self.model).shape
         if not (shape.layers and shape.width):
             raise InputError(f"the configuration of {self.model.name} does not give its layers and their width")
-        return StateFiles(job_folder(self.key), len(self.texts.inputs), shape.layers + 1, shape.width)
+        return StateFiles(job_folder(self.key), len(self.texts.inputs), shape.layers + 1, shape.width, self.identity)
 
 
 @dataclass(frozen=True)
@@ -75,4 +81,4 @@ class Explain:
     @cached_property
     def key(self) -> str:
         sampling = self.settings.sampling, self.settings.top_k
-        return "explain-" + digest(self.probe, sampling, self.material.key, self.ids)
+        return "explain-" + digest(environment(), self.probe, sampling, self.material.key, self.ids)

@@ -12,9 +12,6 @@ from harness.hashing import digest
 from harness.results.format import Prediction
 from harness.types import Answer, Example, Item, Label
 
-VERSION = 1
-"""Part of the baselines' cache key. Raise it when a change can alter a prediction."""
-
 
 def predictions(examples: Sequence[Example], answers: Sequence[Answer], seed: int) -> list[Prediction]:
     """Answers beside their labels, as a result stores them."""

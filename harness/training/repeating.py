@@ -1,8 +1,8 @@
 """What makes training repeat exactly, also after an interruption."""
 
 import contextlib
+import errno
 import os
-import pickle
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +16,8 @@ from harness.hashing import digest
 from harness.models.devices import is_out_of_memory
 
 _STATE = Path(UNFINISHED, "state.pt")
+_NO_STATE = (errno.ENOENT, errno.EINVAL, None)
+"""A missing file, or a seek that a damaged one asks for. Other errors of the system may pass."""
 
 
 @contextlib.contextmanager
@@ -52,6 +54,8 @@ def load_state(folder: Path) -> dict[str, Any] | None:
             if archive.testzip():
                 return None
         state: dict[str, Any] = torch.load(folder / _STATE, map_location="cpu", weights_only=True)
-    except (FileNotFoundError, zipfile.BadZipFile, pickle.UnpicklingError):
+    except Exception as error:  # A damaged archive fails in many ways.
+        if is_out_of_memory(error) or (isinstance(error, OSError) and error.errno not in _NO_STATE):
+            raise
         return None
     return state

@@ -10,11 +10,11 @@ from typing import Any, Self
 
 from harness.errors import HarnessError, InputError, first_line
 from harness.files import cache_root
-from harness.hashing import source_hash
 from harness.models.endpoint import Endpoint
 from harness.models.spending import Spending
 from harness.runs.cache import Output, cached_output
 from harness.runs.driver import Ending, OneAtATime
+from harness.runs.environment import installed
 from harness.runs.jobs import Job
 from harness.runs.worker import Worker
 from harness.types import no_progress
@@ -28,9 +28,11 @@ def _worker(device: str) -> Worker:
     return Worker(device, Spending(None), no_progress)
 
 
-def _run(job: Job, device: str, source: str) -> HarnessError | None:
-    if source != source_hash():
-        return InputError("a machine of the cluster has another version of harness; install the same on all")
+def _run(job: Job, device: str, expected: dict[str, str]) -> HarnessError | None:
+    if names := sorted({name for name, _ in expected.items() ^ installed().items()}):
+        return InputError(
+            f"a machine of the cluster has another version of {', '.join(names)}; install the same on all"
+        )
     try:
         _worker(device).run(job)
     except HarnessError as error:
@@ -83,7 +85,7 @@ class Cluster:
             if isinstance(job.model, Endpoint):
                 apis[key] = job
             else:
-                self._running[self._task.remote(job, self._device, source_hash())] = job
+                self._running[self._task.remote(job, self._device, installed())] = job
         if apis:
             return OneAtATime(self._here.run).advance(apis)
         (reference,), _ = self._ray.wait(list(self._running))

@@ -20,6 +20,7 @@ from harness.models.endpoint import Endpoint
 from harness.models.spending import Spending
 from harness.runs.cache import cached_output
 from harness.runs.driver import Ending, OneAtATime, next_job
+from harness.runs.environment import environment
 from harness.runs.jobs import Job
 from harness.runs.worker import Worker
 from harness.types import Progress
@@ -58,7 +59,7 @@ def serve(device: str, progress: Progress) -> None:
             traceback.print_exc()
             os._exit(1)
 
-    greeting: dict[str, object] = {"source": source_hash()}
+    greeting: dict[str, object] = {"source": source_hash(), "environment": environment()}
     if device.startswith("cuda"):
         from harness.models.devices import choose_device
 
@@ -117,6 +118,8 @@ class _Process:
             greeting = self._reply(process)
             if greeting["source"] != source_hash():
                 raise InputError("the image holds another version of harness; use that version, or leave out --image")
+            if greeting["environment"] != environment():
+                raise HarnessError("a library was installed or upgraded after this run began; run again")
             if "error" in greeting:
                 raise InputError(self.command.no_device or greeting["error"])
         except HarnessError as error:
