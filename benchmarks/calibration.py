@@ -2,20 +2,26 @@
 
 An item's score is its group's offset, plus noise, plus for a true item the model's skill and its luck with that group.
 Groups also differ in how many of their items are true. All parts are normal, so the true scores are known exactly.
+Those on lopsided data are in lopsided.py.
 """
 
 import argparse
 import math
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from harness.scoring.bootstrap import Estimate, detectable, difference, estimate, flip_size, interval
+from benchmarks import lopsided
+from harness.scoring.differences import difference
 from harness.scoring.gate import significant_drops
+from harness.scoring.intervals import Estimate, estimate, interval
 from harness.scoring.metrics import METRICS, Codes, Outcomes, Vector
+from harness.scoring.overlap import Overlap
 from harness.scoring.ranking import Differences, Overall, pairwise, rank_together
 
 SHAPES = {
@@ -84,11 +90,13 @@ def coverage(task: str, metric: str, runs: int, seeds: int = 1) -> float:
     return _share(runs, covers)
 
 
+def _overall(tasks: Sequence[Estimate]) -> Overall:
+    return Overall(tasks, [0.5] * len(tasks), Overlap.of(tasks))
+
+
 def overall_coverage(runs: int) -> float:
     def covers(rng: np.random.Generator) -> bool:
-        _, low, high = Overall(
-            [Draw.of(task, rng).estimate("auc", SKILL) for task in SHAPES], [0.5] * len(SHAPES)
-        ).score
+        _, low, high = _overall([Draw.of(task, rng).estimate("auc", SKILL) for task in SHAPES]).score
         return low <= 2 * truth("auc", SKILL) - 1 <= high
 
     return _share(runs, covers)
@@ -103,7 +111,7 @@ def false_ranks(tasks: Sequence[str], models: int, runs: int) -> float:
         found = {task: {name: draws[task].estimate("auc", SKILL) for name in names} for task in tasks}
         columns: dict[str, Differences] = {task: pairwise(found[task], difference) for task in tasks}
         if len(tasks) > 1:
-            overall = {name: Overall([found[task][name] for task in tasks], [0.5] * len(tasks)) for name in names}
+            overall = {name: _overall([found[task][name] for task in tasks]) for name in names}
             columns["overall"] = pairwise(overall, Overall.minus)
         return any(max(ranking.ranks(names).values()) > 1 for ranking in rank_together(columns).values())
 
@@ -112,7 +120,7 @@ def false_ranks(tasks: Sequence[str], models: int, runs: int) -> float:
 
 def _stated(metric: str, base: Outcomes, new: Outcomes, tests: int) -> float:
     found = difference(estimate(METRICS[metric], [new]), estimate(METRICS[metric], [base]))
-    return detectable(found, flip_size(metric, [base], [new]), tests)
+    return found.detectable(tests)
 
 
 def collapse_power(task: str, metric: str, runs: int) -> tuple[float, float]:
@@ -148,10 +156,19 @@ def gate_power(task: str, metric: str, runs: int, tests: int = 4) -> tuple[float
     return drop, _share(runs, catches)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    runs = parser.parse_args().runs
+def _show_lopsided(runs: int) -> None:
+    data = Path(os.environ.get("HARNESS_DATA", ""))
+    cases = lopsided.CASES | (lopsided.bert_cases(data) if (data / "bert_seeds").is_dir() else {})
+    line = "{}: false differences {:.1%}, coverage {:.1%}"
+    for name, case in cases.items():
+        print(line.format(name, *lopsided.simulate(case, runs)), flush=True)
+    for shared in (0, 100, 200):
+        print(line.format(f"three tasks that share {shared} of 200 items", *lopsided.shared_items(shared, runs)))
+    for name, (case, worse_by) in lopsided.ORDINARY.items():
+        print(f"{name}: power {lopsided.simulate(case, runs, worse_by)[0]:.1%}", flush=True)
+
+
+def _show_shipped(runs: int) -> None:
     for task in SHAPES:
         for metric in ("auc", "accuracy"):
             drop, power = gate_power(task, metric, runs // 2)
@@ -167,6 +184,16 @@ def main() -> None:
     print(
         f"5 equal models on all four tasks: {false_ranks(list(SHAPES), 5, runs // 4):.1%} of boards show a difference"
     )
+
+
+def main() -> None:
+    parts = {"shipped": _show_shipped, "lopsided": _show_lopsided}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--only", choices=parts)
+    options = parser.parse_args()
+    for name in [options.only] if options.only else parts:
+        parts[name](options.runs)
 
 
 if __name__ == "__main__":

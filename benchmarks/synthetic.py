@@ -1,5 +1,6 @@
 """Made-up results of a known strength, for benchmarks and tests that need many and no model."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from harness.hashing import digest
 from harness.results import format as stored
 from harness.results.store import Record, write_record
 from harness.scoring.summary import summarise
+from harness.types import Kind
 
 
 def write_result(
@@ -43,28 +45,43 @@ def write_result(
             for n, (label, score) in enumerate(zip(labels, scores, strict=True))
         ]
 
-    spec = {"model": {"name": name}, "method": {"name": "likelihood" if scored else "answer"}}
+    predictions = [row for seed in seeds for row in rows(skill, seed, noise or name)]
+    changes = {"model": stored.ModelInfo(name=name, parameters=round(10 ** (7 + skill)))} | changes
+    return write_predictions(folder, name, task, predictions, rows(0.2, 0, "shallow", "shallow"), board, **changes)
+
+
+def write_predictions(
+    folder: Path,
+    name: str,
+    task: str,
+    predictions: Sequence[stored.Prediction],
+    baselines: Sequence[stored.Prediction] = (),
+    board: str | None = "toy",
+    kind: Kind = "verification",
+    primary: str = "auc",
+    **changes: object,
+) -> Path:
+    items, groups = (len(set(names)) for names in zip(*((row.id, row.group) for row in predictions), strict=True))
+    spec = {"model": {"name": name}, "method": {"name": "answer" if predictions[0].score is None else "likelihood"}}
     result = stored.Result(
         status="complete",
         date=datetime(2026, 1, 1, tzinfo=UTC),
         submission=stored.SubmissionInfo(
             name=name, title=name, reference=name, regime="zero-shot", spec=spec, key=name
         ),
-        task=stored.TaskInfo(name=task, title=task, reference=task, kind="verification", primary="auc", board=board),
-        model=stored.ModelInfo(name=name, parameters=round(10 ** (7 + skill))),
+        task=stored.TaskInfo(name=task, title=task, reference=task, kind=kind, primary=primary, board=board),
         data=stored.DataInfo(
             parts={"test ids": str(items)},
             sizes={"test": items},
-            groups=items // 2,
+            groups=groups,
             filtered=0,
             not_sampled=0,
             overlap={},
         ),
         n=items,
         fingerprint=digest(task, items)[:16],
-        seeds=list(seeds),
+        seeds=sorted({row.seed for row in predictions}),
         chance=0.5,
     ).model_copy(update=changes)
-    predictions = [row for seed in seeds for row in rows(skill, seed, noise or name)]
-    write_record(folder / name / task, summarise(Record(result, predictions, (), rows(0.2, 0, "shallow", "shallow"))))
+    write_record(folder / name / task, summarise(Record(result, predictions, (), baselines)))
     return folder / name / task

@@ -82,7 +82,10 @@ def compare(
     margin: float = 0.0,
     exact: bool = False,
 ) -> gate.Comparison:
-    """As `harness compare`. It has the fields of the JSON format: `passed`, and a verdict in each of `tasks`."""
+    """As `harness compare`. It has the fields of the JSON format: `passed`, and a verdict in each of `tasks`.
+
+    A task that can't be tested raises nothing: it has that verdict and a `cause`, and `passed` is false.
+    """
     if not 0 <= margin < 1:
         raise InputError("scores run from 0 to 1, so write a margin of 0.02 for two points")
     return gate.compare(files.result_or_published(Path(base)), Path(new), margin, exact, _several(tasks), metric)

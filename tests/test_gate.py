@@ -131,5 +131,5 @@ def test_another_metric_can_be_tested():
 def test_a_drop_on_one_group_is_not_passed():
     write_result(RUNS, "good", "one", 50.0, 2)
     write_result(RUNS, "bad", "one", -50.0, 2)
-    assert "one group" in harness("compare", "runs/good", "runs/bad", status=2).stderr
+    assert "`fields.group`" in harness("compare", "runs/good", "runs/bad", status=2).stdout
     assert "too few" in harness("compare", "runs/good", "runs/good").stdout

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,11 +8,13 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as reference
 
-from benchmarks import calibration
+from benchmarks import calibration, lopsided
 from harness.results.format import Prediction
 from harness.scoring import selection
-from harness.scoring.bootstrap import Difference, Spread, difference, estimate, holm, interval, point_values
-from harness.scoring.metrics import METRICS, outcomes_by_seed
+from harness.scoring.differences import Difference, difference, holm
+from harness.scoring.intervals import Spread, estimate, interval
+from harness.scoring.metrics import METRICS, WithoutEachGroup, outcomes_by_seed, point_values
+from harness.scoring.overlap import Overlap
 from harness.scoring.ranking import Overall, rank_together
 from harness.scoring.summary import _pearson_p
 
@@ -62,6 +65,45 @@ def test_classification_metrics_equal_scikit_learns(pairs):
         )
 
 
+def uneven_rows(rng):
+    labels, scores = (rng.random(30) < 0.4).tolist(), rng.normal(size=30).round(1).tolist()
+    predictions = rows(labels, [score >= 0 for score in scores], scores)
+    return [replace(row, group=str(rng.integers(8))) for row in predictions]
+
+
+LABEL_METRICS = [name for name in METRICS if name not in ("bits_saved", "perplexity", "bleu2")]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_jackknife_equals_leaving_each_group_out(seed):
+    predictions = uneven_rows(np.random.default_rng(seed))
+    groups = sorted({row.group for row in predictions})
+    rests = [outcomes_by_seed([row for row in predictions if row.group != group]) for group in groups]
+    for name in LABEL_METRICS:
+        expected = [point_values(METRICS[name], rest)[0, 0] for rest in rests]
+        ours = point_values(METRICS[name], outcomes_by_seed(predictions), WithoutEachGroup())[0]
+        assert ours == pytest.approx(expected), name
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_interval_does_not_depend_on_the_names_or_order_of_items_and_groups(seed):
+    rng = np.random.default_rng(seed)
+    predictions, names = uneven_rows(rng), rng.permutation(100)
+    renamed = [replace(row, id=str(names[int(row.id)]), group=str(names[int(row.group)])) for row in predictions]
+    for name in LABEL_METRICS:
+        assert interval(found(name, renamed[::-1])) == pytest.approx(interval(found(name, predictions)), abs=1e-12)
+
+
+def test_the_variance_of_auc_is_delongs():
+    rng = np.random.default_rng(0)
+    true, false = rng.normal(1, size=150), rng.normal(size=250)
+    wins = true[:, None] > false
+    expected = wins.mean(1).var(ddof=1) / 150 + wins.mean(0).var(ddof=1) / 250
+    labels = [True] * 150 + [False] * 250
+    influence = found("auc", rows(labels, labels, [*true, *false])).influence
+    assert influence @ influence == pytest.approx(expected, rel=0.01)
+
+
 def test_pearsons_p_equals_scipys():
     expected = stats.pearsonr(*np.random.default_rng(0).normal(size=(2, 40)))
     assert _pearson_p(expected.statistic, 40) == pytest.approx(expected.pvalue)
@@ -96,10 +138,8 @@ def test_a_paired_difference_agrees_with_a_paired_t_test_on_groups():
     second = first ^ (rng.random(600) < 0.1)
     ours = difference(*(found("accuracy", rows([True] * 600, said.tolist(), size=3)) for said in (first, second)))
     expected = stats.ttest_rel(first.reshape(-1, 3).mean(1), second.reshape(-1, 3).mean(1))
-    assert ours.interval == pytest.approx(expected.confidence_interval(), abs=0.002)
-    assert ours.spread.df == pytest.approx(199) and math.log(ours.p()) == pytest.approx(
-        math.log(expected.pvalue), rel=0.15
-    )
+    assert ours.interval == pytest.approx(expected.confidence_interval())
+    assert (ours.spread.df, ours.p()) == pytest.approx((199, expected.pvalue))
 
 
 def test_seeds_that_disagree_widen_the_interval():
@@ -128,8 +168,9 @@ def test_a_rank_is_one_plus_the_rows_that_are_better_after_correcting_over_the_w
 
 def test_the_overall_score_is_zero_at_chance_and_one_when_perfect():
     quarter, perfect = (found("accuracy", rows([True] * 100, [n < right for n in range(100)])) for right in (25, 100))
-    assert Overall([quarter, perfect], [0.25, 0.5]).score[0] == pytest.approx(0.5)
-    value, low, high = Overall([perfect, perfect], [0.25, 0.5]).score
+    apart = Overlap({}, np.eye(2))
+    assert Overall([quarter, perfect], [0.25, 0.5], apart).score[0] == pytest.approx(0.5)
+    value, low, high = Overall([perfect, perfect], [0.25, 0.5], apart).score
     assert low < value == high == 1
 
 
@@ -176,3 +217,35 @@ def test_intervals_cover_a_recipes_true_score_with_three_seeds():
 )
 def test_a_board_of_equal_models_rarely_shows_a_difference(tasks, runs):
     assert within(calibration.false_ranks(tasks, 5, runs), 0, 0.05, runs)
+
+
+def holds(false_differences, coverage, runs):
+    return within(false_differences, 0, 0.05, runs) and within(1 - coverage, 0, 0.05, runs)
+
+
+@pytest.mark.parametrize("runs", [150, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", lopsided.CASES)
+def test_on_lopsided_data_equal_models_rarely_differ_and_intervals_hold(name, runs):
+    assert holds(*lopsided.simulate(lopsided.CASES[name], runs), runs)
+
+
+@pytest.mark.parametrize("shared", [0, 100, 200])
+def test_the_overall_score_holds_when_tasks_share_items(shared):
+    assert holds(*lopsided.shared_items(shared, 200), 200)
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_real_seed_noise_gives_no_false_differences(real_data, seeds):
+    cases = lopsided.bert_cases(real_data)
+    assert holds(*lopsided.simulate(cases[f"BERT's seeds, Overall accuracy, {seeds} seeds"], 300), 300)
+
+
+@pytest.mark.parametrize("name", [name for name in lopsided.ORDINARY if "2 and 2" not in name])
+def test_a_real_drop_on_ordinary_data_is_detected(name):
+    case, worse_by = lopsided.ORDINARY[name]
+    assert lopsided.simulate(case, 100, worse_by)[0] >= 0.75
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "f1_macro"])
+def test_one_rare_class_among_many_does_not_hide_a_large_drop(metric):
+    assert lopsided.simulate(lopsided.Case(metric, [100] * 9 + [1]), 30, worse_by=1)[0] >= 0.8

@@ -22,20 +22,20 @@ def show_comparison(comparison: Comparison, format_: str) -> None:
         show_table(_HEADER, map(_cells, comparison.tasks), numeric=_HEADER[1:-1])
         for note in _notes(comparison):
             say(note)
-        say(_verdict(comparison), "bold green" if comparison.passed else "bold red")
+        say(_verdict(comparison), ["bold green", "bold red", "bold yellow"][comparison.exit_status])
 
 
 def _cells(row: TaskComparison) -> list[str]:
     if not (row.base and row.new and row.difference):
         return [row.task, *[""] * (len(_HEADER) - 2), row.verdict]
     return [
-        f"{row.task}\n({row.metric})",
+        f"{row.task}\n({row.metric}{', lower is better' if row.lower_is_better else ''})",
         f"{row.base.value:.3f}",
         f"{row.new.value:.3f}",
         f"{row.difference.value:+z.3f}\n({row.difference.low:+z.3f} to {row.difference.high:+z.3f})",
         f"{len(row.now_right):,} right,\n{len(row.now_wrong):,} wrong",
         f"{row.detectable_drop:.3f}",
-        row.verdict,
+        f"{row.verdict} ({row.cause})" if row.cause else row.verdict,
     ]
 
 
@@ -43,8 +43,6 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     for row in comparison.tasks:
         if row.reason:
             yield f"{row.task}: {row.reason}"
-        if row.base and row.detectable_drop and row.detectable_drop >= (row.base.value or 0) and not row.fails:
-            yield f"{row.task}: its groups are too few to detect a drop reliably; add items, or use --exact"
         for way, ids in [("now wrong", row.now_wrong), ("now right", row.now_right)]:
             more = f" and {len(ids) - _IDS_SHOWN:,} more" if len(ids) > _IDS_SHOWN else ""
             if ids:
@@ -58,8 +56,10 @@ def _notes(comparison: Comparison) -> Iterator[str]:
 
 def _verdict(comparison: Comparison) -> str:
     sides = f"{comparison.new} against {comparison.base}"
-    if not comparison.passed:
-        return f"Failed: {sides}: " + ", ".join(f"{row.task} ({row.verdict})" for row in comparison.tasks if row.fails)
+    if failures := [f"{row.task} ({row.verdict})" for row in comparison.tasks if row.fails]:
+        return f"Failed: {sides}: {', '.join(failures)}"
+    if untested := [f"{row.task} ({row.cause})" for row in comparison.tasks if row.cause]:
+        return f"Not passed: {sides}: can't be tested on {', '.join(untested)}"
     beyond = f" beyond {comparison.margin:g}" if comparison.margin else ""
     return f"Passed: {sides}: " + ("no prediction changed" if comparison.exact else f"no significant drop{beyond}")
 

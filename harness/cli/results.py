@@ -42,6 +42,7 @@ def compare(
     """Compare two submissions' result folders, and exit 1 if NEW is significantly worse.
 
     BASE can also be the name of a published submission. A missing or incomplete task in NEW fails too.
+    If nothing fails but a task can't be tested, the exit status is 2.
     """
     from harness.cli.comparison import show_comparison
     from harness.files import result_or_published
@@ -49,7 +50,7 @@ def compare(
 
     comparison = gate.compare(result_or_published(base), new, margin, exact, tasks, metric)
     show_comparison(comparison, format_)
-    ctx.exit(0 if comparison.passed else 1)
+    ctx.exit(comparison.exit_status)
 
 
 @click.command()

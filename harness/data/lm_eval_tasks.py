@@ -103,13 +103,7 @@ class LmEvalTask:
             raise self.task.fault(["task"], f"{name} runs code that the model writes; to let it, use --allow-code")
         if getattr(part, "MULTIMODAL", False):
             raise self.task.fault(["task"], f"{name} needs images or sound, and harness reads text only")
-        filters = [ensemble.name for ensemble in part._filters]
-        usable = [
-            metric if filters == ["none"] else f"{metric},{each}"
-            for metric in _means(part)
-            for each in filters
-            if part.higher_is_better().get(metric)
-        ]
+        usable = [metric for metric, is_higher_better in _directions(part).items() if is_higher_better]
         if not usable:
             raise self.task.fault(
                 ["task"], f"{name} has no metric that is a mean over items, with higher better; use `harness lm-eval`"
@@ -138,6 +132,12 @@ class LmEvalTask:
         item = Item(name, group, {"requests": json.dumps(requests)}, tuple(map(str, choices)))
         self._targets[name] = str(target)
         return Example(item, True, slices)
+
+    @property
+    def higher_is_better(self) -> dict[str, bool]:
+        """For each metric on whose direction the tasks of a group agree."""
+        first, *others = map(_directions, self._parts.values())
+        return {name: way for name, way in first.items() if all(other.get(name) == way for other in others)}
 
     @property
     def grading(self) -> str:
@@ -209,6 +209,17 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and math.isfinite(value)
 
 
+def _directions(part: Any) -> dict[str, bool]:
+    """Whether higher is better, by the name that a metric has in a result."""
+    filters = [ensemble.name for ensemble in part._filters]
+    return {
+        metric if filters == ["none"] else f"{metric},{each}": bool(is_higher_better)
+        for metric in _means(part)
+        for each in filters
+        if (is_higher_better := part.higher_is_better().get(metric)) is not None
+    }
+
+
 def _means(part: Any) -> list[str]:
-    """Only a mean over items can be resampled from one number an item."""
+    """Only a mean over items can be computed from one number an item."""
     return [name for name, combine in part.aggregation().items() if getattr(combine, "__name__", "") == "mean"]

@@ -24,6 +24,11 @@ StoredLabel = StrictBool | StrictInt | StrictStr
 RANDOM, GOLD_LABEL, EMBEDDINGS = "random vectors", "gold label", "layer 0"
 COPY, HUMAN = "copy", "human"
 
+_LM_EVAL_HIGHER_IS_BETTER = {
+    **dict.fromkeys(["acc", "acc_norm", "acc_bytes", "acc_mutual_info", "exact_match", "em", "f1"], True),
+    **dict.fromkeys(["brier_score", "perplexity", "word_perplexity", "byte_perplexity", "bits_per_byte"], False),
+}
+
 
 class Part(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
@@ -179,6 +184,10 @@ class Result(Part):
     """Trained or sampled with one seed, so the intervals are about that one checkpoint or sample."""
     selected: Settings = {}
     metrics: dict[str, Metric] = {}
+    higher_is_better: dict[str, bool] = {}
+    """For the metrics of an lm-eval task, where lm-eval says."""
+    intervals: Literal["bootstrap", "jackknife"] = "bootstrap"
+    """What its intervals were computed with. Pages and publishing compute those of the bootstrap afresh."""
     counts: Counts = Counts()
     threshold: float | None = None
     slices: dict[str, dict[str, Slice]] = {}
@@ -215,6 +224,14 @@ class Result(Part):
     def leading(self) -> str:
         """The task's primary metric, unless the method can't give it."""
         return self.task.primary if self.task.primary in self.metrics else fallback_metric(self.task.kind)
+
+    def is_higher_better(self, metric: str) -> bool | None:
+        """None for a metric of lm-eval whose direction was neither stored nor is well known."""
+        if metric in self.higher_is_better:
+            return self.higher_is_better[metric]
+        if self.task.kind != "lm-eval":
+            return metric != "perplexity"
+        return metric == self.task.primary or _LM_EVAL_HIGHER_IS_BETTER.get(metric.partition(",")[0])
 
     @property
     def selection(self) -> str:

@@ -1,40 +1,52 @@
 """The regression gate: a paired comparison of two submissions' results, task by task."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
 from harness.errors import InputError, quote, suggest
-from harness.results.format import Metric, Prediction, Result, fallback_metric
+from harness.results.format import Metric, Result, fallback_metric
 from harness.results.store import Stored, outdated, read_predictions, read_submission
-from harness.scoring.bootstrap import (
-    ALPHA,
-    Difference,
-    Estimate,
-    detectable,
-    difference,
-    flip_size,
-    holm,
-    interval,
-    measure,
-)
-from harness.scoring.metrics import available_metrics, outcomes_by_seed
+from harness.scoring.changes import changed_predictions, flipped_items
+from harness.scoring.design import Cause
+from harness.scoring.differences import Difference, difference, fall_to_chance, holm
+from harness.scoring.intervals import ALPHA, Estimate, interval, measure
+from harness.scoring.metrics import available_metrics, chance_level, outcomes_by_seed
 
 Verdict = Literal[
-    "no detectable change", "gain", "drop", "drop within the margin", "changed", "missing", "incomplete", "only in NEW"
+    "no detectable change",
+    "gain",
+    "drop",
+    "drop within the margin",
+    "can't be tested",
+    "changed",
+    "missing",
+    "incomplete",
+    "only in NEW",
 ]
 _FAILING = ("drop", "changed", "missing", "incomplete")
+_REMEDIES: dict[Cause, str] = {
+    "seeds": "the seeds are too few for how much they disagree; add seeds",
+    "groups": "the groups of items are too few or too unequal; add items in new groups, or check `fields.group`",
+    "rare class": "a rare class has too few items; add items of it, or test another metric",
+}
+_SCORING_NOISE = 1e-3
+"""Another machine may move a score this much, without changing a prediction."""
+_ROUNDING = 1e-12
 
 
 class TaskComparison(BaseModel):
     task: str
     verdict: Verdict
     reason: str | None = None
+    cause: Cause | None = None
+    """Why it can't be tested."""
     metric: str | None = None
+    lower_is_better: bool = False
     n: int | None = None
     base: Metric | None = None
     new: Metric | None = None
@@ -58,6 +70,19 @@ class Comparison(BaseModel):
     exact: bool
     passed: bool
     tasks: list[TaskComparison]
+
+    @property
+    def exit_status(self) -> int:
+        """A real failure comes before what can't be tested."""
+        return 0 if self.passed else 1 if any(row.fails for row in self.tasks) else 2
+
+
+@dataclass(frozen=True)
+class _Test:
+    row: TaskComparison
+    improvement: Difference
+    is_blind: bool
+    """Whether even a fall to chance could go undetected."""
 
 
 def compare(
@@ -90,20 +115,32 @@ def compare(
     shared = [task for task in base if task not in absent]
     if faults := [fault for task in shared if (fault := _mismatch(base[task].result, new[task].result))]:
         raise InputError("\n".join(faults))
-    pairs = [_compare_task(base[task], new[task], metric, margin, len(shared)) for task in shared]
-    differences = [found for _, found in pairs]
-    corrected = holm([found.p() for found in differences])
-    for (row, found), p, drops in zip(pairs, corrected, significant_drops(differences, margin), strict=True):
-        row.difference = Metric(value=found.value, low=found.interval[0], high=found.interval[1], p=p)
-        if drops:
-            row.verdict = "drop"
-        elif exact and row.changed:
-            row.verdict, row.reason = "changed", f"{row.changed:,} predictions differ"
-        elif p < ALPHA:
-            row.verdict = "gain" if found.value > 0 else "drop within the margin"
-    rows = sorted([*(row for row, _ in pairs), *absent.values()], key=lambda row: row.task)
-    passed = not any(row.fails for row in rows)
+    tests = [_compare_task(base[task], new[task], metric, margin, len(shared)) for task in shared]
+    improvements = [test.improvement for test in tests]
+    corrected = holm([found.p() for found in improvements])
+    for test, p, drops in zip(tests, corrected, significant_drops(improvements, margin), strict=True):
+        _judge(test, p, drops, margin, exact)
+    rows = sorted([*(test.row for test in tests), *absent.values()], key=lambda row: row.task)
+    passed = not any(row.fails or row.cause for row in rows)
     return Comparison(base=base_folder.name, new=new_folder.name, margin=margin, exact=exact, passed=passed, tasks=rows)
+
+
+def _judge(test: _Test, p: float, drops: bool, margin: float, exact: bool) -> None:
+    row, found = test.row, test.improvement
+    shown = found.reversed() if row.lower_is_better else found
+    row.difference = Metric(value=shown.value, low=shown.interval[0], high=shown.interval[1], p=p)
+    is_same = not row.changed and abs(found.value) < _SCORING_NOISE
+    is_worse = found.value < -margin - _ROUNDING
+    if drops:
+        row.verdict = "drop"
+    elif exact and row.changed:
+        row.verdict, row.reason = "changed", f"{row.changed:,} predictions differ"
+    elif not is_same and (not found.testable or (is_worse and test.is_blind)):
+        row.verdict, row.cause, row.reason = "can't be tested", found.weakness, _REMEDIES[found.weakness]
+    elif p < ALPHA:
+        row.verdict = "gain" if found.value > 0 else "drop within the margin"
+    elif test.is_blind and not exact:
+        row.reason = f"even a fall to chance could go undetected, since {_REMEDIES[found.weakness]}"
 
 
 def significant_drops(differences: Sequence[Difference], margin: float) -> list[bool]:
@@ -140,59 +177,53 @@ def _mismatch(base: Result, new: Result) -> str | None:
     return f"{opening} in: {', '.join(parts)}{sizes}; run both on the same version of the task"
 
 
-def _compare_task(
-    base: Stored, new: Stored, metric: str | None, margin: float, tests: int
-) -> tuple[TaskComparison, Difference]:
+def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, tests: int) -> _Test:
     task = base.result.task
     before, after = (read_predictions(stored.folder, stored.result) for stored in (base, new))
     if {(row.id, row.group, row.label) for row in before} != {(row.id, row.group, row.label) for row in after}:
         raise InputError(f"{base.folder} and {new.folder} have one fingerprint but other items; one of them is damaged")
     outcomes = outcomes_by_seed(before), outcomes_by_seed(after)
     first, second = (available_metrics(task.kind, seeds[0]) for seeds in outcomes)
-    shared = [name for name in first if name in second and name not in ("pearson_r", "perplexity")]
+    shared = [name for name in first if name in second and name != "pearson_r"]
     metric = metric or (task.primary if task.primary in shared else fallback_metric(task.kind))
     if metric not in shared:
         raise InputError(f"{task.name}: these results can't be compared on {quote(metric)}; {suggest(metric, shared)}")
     old, fresh = (measure([metric], seeds)[metric] for seeds in outcomes)
     if not math.isfinite(old.value):
         raise InputError(f"{task.name}: {metric} is undefined on these {old.items} items; run both on more of them")
-    found = difference(fresh, old)
-    if old.groups < 2 and found.value < -margin:
-        raise InputError(f"{task.name}: NEW scores lower, but one group of items can't be tested; check `fields.group`")
-    was_right, is_right = _share_right(before), _share_right(after)
+    lower_is_better = _is_lower_better(metric, base.result, new.result)
+    found = difference(old, fresh) if lower_is_better else difference(fresh, old)
+    detectable = margin + found.detectable(tests)
+    now_right, now_wrong = flipped_items(before, after, metric, lower_is_better)
     row = TaskComparison(
         task=task.name,
         verdict="no detectable change",
         metric=metric,
+        lower_is_better=lower_is_better,
         n=old.items,
         base=_metric(old),
         new=_metric(fresh),
-        detectable_drop=margin + detectable(found, 0 if old.floor is None else flip_size(metric, *outcomes), tests),
-        changed=len({key[:2] for key in _answers(before) ^ _answers(after)}),
-        now_right=[item for item in was_right if is_right[item] > was_right[item]],
-        now_wrong=[item for item in was_right if is_right[item] < was_right[item]],
+        detectable_drop=detectable,
+        changed=changed_predictions(before, after),
+        now_right=now_right,
+        now_wrong=now_wrong,
         one_sample=base.result.one_sample or new.result.one_sample,
     )
-    return row, found
+    chance = chance_level(metric, base.result, outcomes[0][0], lower_is_better)
+    fall = abs(old.value) if chance is None else fall_to_chance(old, chance, lower_is_better)
+    return _Test(row, found, is_blind=not found.testable or detectable >= fall)
+
+
+def _is_lower_better(metric: str, base: Result, new: Result) -> bool:
+    higher_is_better = (base if metric in base.higher_is_better else new).is_higher_better(metric)
+    if higher_is_better is None:
+        raise InputError(
+            f"{base.task.name}: neither result says whether higher is better for {quote(metric)}; "
+            "set `higher_is_better` in lm-eval's task if it is missing there, and run NEW again"
+        )
+    return not higher_is_better
 
 
 def _metric(found: Estimate) -> Metric:
     low, high = interval(found)
     return Metric(value=found.value, low=low, high=high)
-
-
-def _share_right(rows: Sequence[Prediction]) -> dict[str, float]:
-    """For each item, the share of seeds that answered it rightly."""
-    seeds, right = Counter(row.id for row in rows), Counter(row.id for row in rows if row.prediction == row.label)
-    return {item: right[item] / count for item, count in seeds.items()}
-
-
-def _answers(rows: Sequence[Prediction]) -> set[tuple[object, ...]]:
-    return {(row.id, row.seed, row.prediction, row.prediction_norm, _details(row)) for row in rows}
-
-
-def _details(row: Prediction) -> object:
-    """A result holds no written text, but what was counted in it changes with it."""
-    if row.values:
-        return tuple(round(value, 3) for value in row.values.values())
-    return row.readings[row.source].ngrams if row.readings and row.source else None

@@ -1,6 +1,6 @@
-"""Metrics as functions of group weights, so that one call scores a thousand resamples.
+"""Metrics as functions of group weights, so that one call scores every fold, or the items without each group in turn.
 
-A metric takes the outcomes of one seed and a matrix with a row for each resample and a column for each group. It gives
+A metric takes the outcomes of one seed and a matrix with a row for each subset and a column for each group. It gives
 one value a row, NaN where the metric is undefined. An unanswered item counts as wrong.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.results.format import RANDOM, Prediction, fallback_metric
+from harness.results.format import RANDOM, Prediction, Result, fallback_metric
 from harness.types import Kind
 
 Vector = NDArray[np.float64]
@@ -20,6 +20,17 @@ Codes = NDArray[np.intp]
 
 _VALUE = "value of "
 _NGRAM_COUNTS = ("words", "reference words", "matching words", "matching pairs")
+
+
+class WithoutEachGroup:
+    """The weights of the jackknife: a row for each group, which leaves that one out. The matrix is never built."""
+
+    def __matmul__(self, totals: Vector) -> Vector:
+        rest: Vector = totals.sum() - totals
+        return rest
+
+
+Weights = Vector | WithoutEachGroup
 
 
 @dataclass(frozen=True)
@@ -34,17 +45,22 @@ class Outcomes:
     scores: Vector | None
     numbers: dict[str, Vector] = field(default_factory=dict)
     """Further numbers that each item has, by name."""
+    names: Codes | None = None
+    """Two rows of hashes, of each item's id and of its group's name. They hold within one process only."""
 
-    def total(self, weights: Vector, values: NDArray[np.generic]) -> Vector:
+    def by_group(self, values: NDArray[np.generic]) -> Vector:
+        return np.bincount(self.groups, values.astype(np.float64), self.group_count).astype(np.float64, copy=False)
+
+    def total(self, weights: Weights, values: NDArray[np.generic]) -> Vector:
         """The weighted sum of a value that each item has."""
-        return weights @ np.bincount(self.groups, values.astype(np.float64), self.group_count)
+        return weights @ self.by_group(values)
 
-    def mean(self, weights: Vector, values: NDArray[np.generic]) -> Vector:
+    def mean(self, weights: Weights, values: NDArray[np.generic]) -> Vector:
         return self.total(weights, values) / self.total(weights, np.ones(len(values)))
 
 
 def outcomes_by_seed(predictions: Sequence[Prediction]) -> list[Outcomes]:
-    """Groups are numbered in the order of their names, so results on the same items are resampled alike."""
+    """Groups are numbered in the order of their names, so results on the same items number them alike."""
     groups = {name: number for number, name in enumerate(sorted({row.group for row in predictions}))}
     values = {row.label for row in predictions} | {row.prediction for row in predictions}
     names = sorted(value for value in values if isinstance(value, str))
@@ -65,6 +81,7 @@ def outcomes_by_seed(predictions: Sequence[Prediction]) -> list[Outcomes]:
             coded([row.prediction_norm for row in rows]),
             None if rows[0].score is None else np.array([row.score for row in rows], np.float64),
             _numbers(rows),
+            np.array([[hash(row.id) for row in rows], [hash(row.group) for row in rows]], np.intp),
         )
         for rows in by_seed.values()
     ]
@@ -83,48 +100,64 @@ def _numbers(rows: Sequence[Prediction]) -> dict[str, Vector]:
     return {name: np.array(column, np.float64) for name, column in columns.items()}
 
 
-MetricFunction = Callable[[Outcomes, Vector], Vector]
+MetricFunction = Callable[[Outcomes, Weights], Vector]
 
 
-def accuracy(outcomes: Outcomes, weights: Vector) -> Vector:
+def accuracy(outcomes: Outcomes, weights: Weights) -> Vector:
     return outcomes.mean(weights, outcomes.predictions == outcomes.labels)
 
 
-def accuracy_norm(outcomes: Outcomes, weights: Vector) -> Vector:
+def accuracy_norm(outcomes: Outcomes, weights: Weights) -> Vector:
     return outcomes.mean(weights, outcomes.predictions_norm == outcomes.labels)
 
 
-def accuracy_at(threshold: float, outcomes: Outcomes, weights: Vector) -> Vector:
+def accuracy_at(threshold: float, outcomes: Outcomes, weights: Weights) -> Vector:
     assert outcomes.scores is not None
     return outcomes.mean(weights, (outcomes.scores >= threshold) == outcomes.labels)
 
 
-def group_accuracy(outcomes: Outcomes, weights: Vector) -> Vector:
-    wrong = np.bincount(outcomes.groups, outcomes.predictions != outcomes.labels, outcomes.group_count)
-    share: Vector = weights @ (wrong == 0) / weights.sum(1)
+def group_accuracy(outcomes: Outcomes, weights: Weights) -> Vector:
+    is_right = outcomes.by_group(outcomes.predictions != outcomes.labels) == 0
+    share: Vector = (weights @ is_right.astype(np.float64)) / (weights @ np.ones(outcomes.group_count))
     return share
 
 
-def auc(outcomes: Outcomes, weights: Vector) -> Vector:
+def auc(outcomes: Outcomes, weights: Weights) -> Vector:
     """The chance that a true item outscores a false one, with ties counting half."""
     assert outcomes.scores is not None
     true, false = outcomes.labels == 1, outcomes.labels == 0
-    order = np.argsort(outcomes.scores[false])
-    ranked = outcomes.scores[false][order]
-    by_group = np.ascontiguousarray(weights.T)
-    below = np.zeros((len(ranked) + 1, len(weights)))
-    np.cumsum(by_group[outcomes.groups[false][order]], axis=0, out=below[1:])
-    beaten = below[np.searchsorted(ranked, outcomes.scores[true], "left")]
-    beaten += below[np.searchsorted(ranked, outcomes.scores[true], "right")]
-    wins: Vector = np.einsum("ij,ij->j", beaten, by_group[outcomes.groups[true]]) / 2
-    pairs: Vector = outcomes.total(weights, true) * below[-1]
-    return wins / pairs
+    pairs: Vector = outcomes.total(weights, true) * outcomes.total(weights, false)
+    ranks = np.unique(outcomes.scores, return_inverse=True)[1]
+    if not isinstance(weights, WithoutEachGroup):
+        by_item = weights[:, outcomes.groups]
+        won: Vector = np.array([(each * true) @ _outscored(ranks, each * false) for each in by_item])
+        return won / pairs
+    # A group takes away the wins of its true items and those over its false ones. Its own pairs are among both.
+    wins = true * _outscored(ranks, false)
+    losses = false * (true.sum() - _outscored(ranks, true))
+    ranks_by_group = np.unique(outcomes.groups * len(ranks) + ranks, return_inverse=True)[1]
+    own_wins = true * (_outscored(ranks_by_group, false) - _in_earlier_groups(outcomes, false))
+    left: Vector = wins.sum() - outcomes.by_group(wins + losses - own_wins)
+    return left / pairs
 
 
-def pearson_r(outcomes: Outcomes, weights: Vector) -> Vector:
+def _outscored(ranks: Codes, weights: NDArray[np.generic]) -> Vector:
+    """For each item, the weight of the items below it, and half of that of the items tied with it."""
+    at_rank = np.bincount(ranks, weights.astype(np.float64))
+    below: Vector = (at_rank.cumsum() - at_rank / 2)[ranks]
+    return below
+
+
+def _in_earlier_groups(outcomes: Outcomes, values: NDArray[np.generic]) -> Vector:
+    totals = outcomes.by_group(values)
+    earlier: Vector = (totals.cumsum() - totals)[outcomes.groups]
+    return earlier
+
+
+def pearson_r(outcomes: Outcomes, weights: Weights) -> Vector:
     assert outcomes.scores is not None
     if np.ptp(outcomes.scores) == 0:
-        return np.full(len(weights), np.nan)
+        return np.full_like(outcomes.total(weights, outcomes.labels), np.nan)
     x, y = (outcomes.scores - outcomes.scores.mean()) / outcomes.scores.std(), outcomes.labels
     mean = partial(outcomes.mean, weights)
     spread = (mean(x * x) - mean(x) ** 2) * (mean(y) - mean(y) ** 2)
@@ -132,17 +165,17 @@ def pearson_r(outcomes: Outcomes, weights: Vector) -> Vector:
     return r.clip(-1, 1)
 
 
-def bits_saved(outcomes: Outcomes, weights: Vector) -> Vector:
+def bits_saved(outcomes: Outcomes, weights: Weights) -> Vector:
     saved = outcomes.numbers["random bits"] - outcomes.numbers["bits"]
     return outcomes.total(weights, saved) / outcomes.total(weights, outcomes.numbers["tokens"])
 
 
-def perplexity(outcomes: Outcomes, weights: Vector) -> Vector:
+def perplexity(outcomes: Outcomes, weights: Weights) -> Vector:
     bits, tokens = (outcomes.total(weights, outcomes.numbers[name]) for name in ("bits", "tokens"))
     return np.exp2(bits / tokens)
 
 
-def bleu2(outcomes: Outcomes, weights: Vector) -> Vector:
+def bleu2(outcomes: Outcomes, weights: Weights) -> Vector:
     """Corpus BLEU with words and pairs of words, unsmoothed."""
     words, reference, matching, matching_pairs = (outcomes.total(weights, outcomes.numbers[n]) for n in _NGRAM_COUNTS)
     pairs = outcomes.total(weights, np.maximum(outcomes.numbers["words"] - 1, 0))
@@ -151,39 +184,80 @@ def bleu2(outcomes: Outcomes, weights: Vector) -> Vector:
     return score
 
 
-def _by_class(measure: str, outcomes: Outcomes, weights: Vector, label: int) -> Vector:
+def _by_class(measure: str, outcomes: Outcomes, weights: Weights, label: int) -> Vector:
     """Precision, recall or F1 of one class; 0 where it divides by zero, as in scikit-learn."""
     actual, predicted = outcomes.labels == label, outcomes.predictions == label
     base = {"precision": predicted, "recall": actual, "f1": (actual.astype(float) + predicted) / 2}[measure]
     return np.nan_to_num(outcomes.total(weights, actual & predicted) / outcomes.total(weights, base))
 
 
-def _averaged(measure: str, average: str, outcomes: Outcomes, weights: Vector) -> Vector:
+def _averaged(measure: str, average: str, outcomes: Outcomes, weights: Weights) -> Vector:
     labels = np.setdiff1d(np.union1d(outcomes.labels, outcomes.predictions), [-1])
-    values = np.array([_by_class(measure, outcomes, weights, label) for label in labels])
-    support = np.array([outcomes.total(weights, outcomes.labels == label) for label in labels])
-    share = {"weighted": support, "present": support > 0, "macro": np.ones_like(support)}[average]
-    mean: Vector = (values * share).sum(0) / share.sum(0)
-    return mean
+    total = shares = np.zeros(1)
+    for label in labels:
+        support = outcomes.total(weights, outcomes.labels == label)
+        share = support if average == "weighted" else support > 0 if average == "present" else np.ones_like(support)
+        total, shares = total + share * _by_class(measure, outcomes, weights, label), shares + share
+    return total / shares
 
 
+Weighing = tuple[Codes, Vector]
+"""For each item, the class within which a metric averages it, and in proportion to what it counts."""
+
+
+def _alike(outcomes: Outcomes) -> Weighing:
+    return np.zeros_like(outcomes.groups), np.ones(len(outcomes.groups))
+
+
+def _groups_alike(outcomes: Outcomes) -> Weighing:
+    return np.zeros_like(outcomes.groups), 1 / np.bincount(outcomes.groups)[outcomes.groups]
+
+
+def _by_tokens(outcomes: Outcomes) -> Weighing:
+    return np.zeros_like(outcomes.groups), outcomes.numbers["tokens"]
+
+
+def _by_classes(measure: str, average: str, outcomes: Outcomes) -> Weighing:
+    """Precision is a mean over the items that are predicted to be of a class, and the others over those that are."""
+    classes = outcomes.predictions if measure == "precision" else outcomes.labels
+    names, places, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    if average == "weighted":
+        shares = np.array([np.count_nonzero(outcomes.labels == name) for name in names])
+    else:
+        shares = names == 1 if average == "binary" else names >= 0
+    return classes, (shares / sizes)[places]
+
+
+@dataclass(frozen=True)
+class Definition:
+    function: MetricFunction
+    weighing: Callable[[Outcomes], Weighing] = _alike
+    floor: float | None = 0.0
+    """The metric runs from here to 1. None if it has no bounds."""
+    roles: int = 1
+    """In AUC, a group that goes wrong loses twice: with its true items, and with its false ones."""
+
+
+classes_alike = partial(_by_classes, "recall", "macro")
 _MEASURES = ("precision", "recall", "f1")
-METRICS: dict[str, MetricFunction] = {
-    "auc": auc,
-    "accuracy": accuracy,
-    "accuracy_norm": accuracy_norm,
-    "balanced_accuracy": partial(_averaged, "recall", "present"),
-    "group_accuracy": group_accuracy,
-    "pearson_r": pearson_r,
-    "judge_accuracy": accuracy,
-    "bits_saved": bits_saved,
-    "perplexity": perplexity,
-    "bleu2": bleu2,
-    **{measure: partial(_by_class, measure, label=1) for measure in _MEASURES},
-    **{f"{m}_{average}": partial(_averaged, m, average) for average in ("weighted", "macro") for m in _MEASURES},
+METRICS: dict[str, Definition] = {
+    "auc": Definition(auc, classes_alike, roles=2),
+    "accuracy": Definition(accuracy),
+    "accuracy_norm": Definition(accuracy_norm),
+    "balanced_accuracy": Definition(partial(_averaged, "recall", "present"), classes_alike),
+    "group_accuracy": Definition(group_accuracy, _groups_alike),
+    "pearson_r": Definition(pearson_r, classes_alike, floor=-1),
+    "judge_accuracy": Definition(accuracy),
+    "bits_saved": Definition(bits_saved, _by_tokens, floor=None),
+    "perplexity": Definition(perplexity, _by_tokens, floor=None),
+    "bleu2": Definition(bleu2),
+    **{m: Definition(partial(_by_class, m, label=1), partial(_by_classes, m, "binary")) for m in _MEASURES},
+    **{
+        f"{m}_{average}": Definition(partial(_averaged, m, average), partial(_by_classes, m, average))
+        for average in ("weighted", "macro")
+        for m in _MEASURES
+    },
 }
-FLOORS: dict[str, float | None] = {"pearson_r": -1, "bits_saved": None, "perplexity": None}
-"""A metric runs from 0 to 1, unless it has another floor here, or None for no bounds."""
 _OF_KIND: dict[Kind, tuple[str, ...]] = {
     "verification": ("auc", "accuracy", "balanced_accuracy", *_MEASURES, "pearson_r"),
     "classification": (
@@ -196,15 +270,44 @@ _OF_KIND: dict[Kind, tuple[str, ...]] = {
 }
 
 
-def lookup(name: str, seeds: Sequence[Outcomes]) -> tuple[MetricFunction, float | None]:
-    """A metric's function and floor. One that the predictions bring values for, from lm-eval, is their mean."""
+def lookup(name: str, seeds: Sequence[Outcomes]) -> Definition:
+    """A metric that the predictions bring values for, from lm-eval, is their mean."""
     if _VALUE + name not in seeds[0].numbers:
-        return METRICS[name], FLOORS.get(name, 0)
+        return METRICS[name]
     values = np.concatenate([seed.numbers[_VALUE + name] for seed in seeds])
-    return partial(_mean_value, _VALUE + name), 0 if 0 <= values.min() <= values.max() <= 1 else None
+    return Definition(partial(_mean_value, _VALUE + name), floor=0 if 0 <= values.min() <= values.max() <= 1 else None)
 
 
-def _mean_value(key: str, outcomes: Outcomes, weights: Vector) -> Vector:
+def point_values(metric: Definition, seeds: Sequence[Outcomes], weights: Weights | None = None) -> Vector:
+    """A metric for each seed (rows) and each row of `weights` (columns); by default on the items as they are."""
+    with np.errstate(all="ignore"):
+        return np.array(
+            [metric.function(seed, np.ones((1, seed.group_count)) if weights is None else weights) for seed in seeds]
+        )
+
+
+def chance_level(name: str, result: Result, outcomes: Outcomes, lower_is_better: bool) -> float | None:
+    """What a uniform guess scores, or for a probe random vectors. None where that is not known."""
+    if result.task.kind == "lm-eval":
+        if lookup(name, [outcomes]).floor is None or result.chance is None:
+            return None
+        return 1 - result.chance if lower_is_better else result.chance
+    if name in ("bits_saved", "bleu2"):
+        return 0.0
+    if name == "perplexity":
+        return float(np.exp2(outcomes.numbers["random bits"].sum() / outcomes.numbers["tokens"].sum()))
+    if name == "judge_accuracy":
+        return 1 / (len(result.task.labels) or 2)
+    measure, _, average = name.partition("_")
+    if measure not in _MEASURES or not result.chance:
+        return result.chance
+    labels, counts = np.unique(outcomes.labels, return_counts=True)
+    precision, recall = counts / counts.sum(), np.full(len(labels), result.chance)
+    by_class = {"precision": precision, "recall": recall, "f1": 2 * precision * recall / (precision + recall)}[measure]
+    return float(by_class @ {"": labels == 1, "macro": recall, "weighted": precision}[average])
+
+
+def _mean_value(key: str, outcomes: Outcomes, weights: Weights) -> Vector:
     return outcomes.mean(weights, outcomes.numbers[key])
 
 

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from harness.errors import first_line, suggest
+from harness.errors import InputError, first_line, suggest
 from harness.results.format import Metric, Prediction
-from harness.scoring.bootstrap import Estimate
+from harness.scoring.intervals import from_jackknife
 from harness.scoring.metrics import METRICS, outcomes_by_seed
 from harness.scoring.summary import as_metric, grouped
 from harness.specs.task import OutsideMetric, Task
 
-RESAMPLES = 200
-"""Fewer than for harness's own metrics, since each is a call of the metric."""
+MAX_BLOCKS = 200
+"""Leaving out a group is a call of the metric, so more groups than this are left out a block at a time."""
 
 
 class OutsideMetrics:
@@ -38,31 +40,38 @@ class OutsideMetrics:
         return self.task.fault(["extra_metrics", self.task.extra_metrics.index(spec)], message)
 
     def score(self, rows: Sequence[Prediction]) -> dict[str, Metric]:
-        """With an interval from resampling the groups. Labels are numbered in the task's order; no answer is -1."""
+        """With an interval from a jackknife. Labels are numbered in the task's order; no answer is -1."""
         if not self._loaded:
             return {}
         seeds = [
             sorted(part, key=lambda row: row.id) for _, part in sorted(grouped(rows, lambda row: row.seed).items())
         ]
-        groups = outcomes_by_seed(seeds[0])[0]
-        members = np.split(np.argsort(groups.groups, kind="stable"), np.cumsum(np.bincount(groups.groups))[:-1])
-        rng = np.random.default_rng(groups.group_count)
-        draws = rng.integers(groups.group_count, size=(RESAMPLES, groups.group_count))
+        outcomes = [
+            replace(seed, groups=seed.groups % MAX_BLOCKS, group_count=min(seed.group_count, MAX_BLOCKS))
+            for seed in outcomes_by_seed(rows)
+        ]
+        blocks, count = outcomes[0].groups, outcomes[0].group_count
+        # What the metric makes of a rare class is not known, so it is taken to depend on one as much as any can.
+        like = METRICS["accuracy" if self.task.kind == "choice" else "balanced_accuracy"]
         found = {}
         for spec, metric in self._loaded:
             by_seed = np.array([self._compute(spec, metric, part) for part in seeds])
-            resampled = np.array(
+            left_out = np.array(
                 [
-                    np.mean(
-                        [self._compute(spec, metric, [part[i] for g in draw for i in members[g]]) for part in seeds]
-                    )
-                    for draw in draws
+                    [self._without(spec, metric, list(compress(part, blocks != block))) for block in range(count)]
+                    for part in seeds
                 ]
             )
-            degrees = max(groups.group_count - 1, 1)
-            estimate = Estimate(by_seed, resampled, groups.group_count, len(seeds[0]), degrees, floor=None)
+            estimate = from_jackknife(replace(like, floor=None), outcomes, by_seed, left_out)
             found[spec.label] = as_metric(spec.label, estimate)
         return found
+
+    def _without(self, spec: OutsideMetric, metric: Any, rest: Sequence[Prediction]) -> float:
+        """A metric that works on all items may be undefined on fewer, as on none or on one class."""
+        try:
+            return self._compute(spec, metric, rest) if rest else math.nan
+        except InputError:
+            return math.nan
 
     def _compute(self, spec: OutsideMetric, metric: Any, rows: Sequence[Prediction]) -> float:
         numbers = {name: number for number, name in enumerate(self.task.labels)}

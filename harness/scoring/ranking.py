@@ -3,23 +3,17 @@
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import TypeVar
 
 import numpy as np
 
-from harness.scoring.bootstrap import (
-    ALPHA,
-    Difference,
-    Estimate,
-    Spread,
-    combined,
-    holm,
-    interval,
-    paired_spread,
-    seed_spread,
-)
+from harness.scoring.design import Cause, weakest
+from harness.scoring.differences import Difference, holm, is_mostly_seeds, paired_spread
+from harness.scoring.intervals import ALPHA, Estimate, Seeds, Spread, interval, pooled, with_seeds
 from harness.scoring.metrics import Vector
+from harness.scoring.overlap import Overlap
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -43,6 +37,14 @@ class Ranking:
         """One plus the number of rows that are significantly better."""
         return {row: 1 + sum(self.beats(other, row) for other in rows) for row in rows}
 
+    def untestable(self, first: str, second: str, falls: Mapping[str, float]) -> Cause | None:
+        """Why a pair can't be tested: as in the gate, also if the higher row's fall to chance would go undetected."""
+        found = self.differences[first, second]
+        if found.testable and (self.p[first, second] < ALPHA or math.isclose(found.value, 0, abs_tol=1e-12)):
+            return None
+        is_blind = not found.testable or found.detectable() >= falls[first if found.value > 0 else second]
+        return found.weakness if is_blind else None
+
 
 def pairwise(rows: Mapping[str, T], subtract: Callable[[T, T], Difference]) -> Differences:
     return {(first, second): subtract(rows[first], rows[second]) for first, second in combinations(rows, 2)}
@@ -60,14 +62,22 @@ def rank_together(columns: Mapping[K, Differences]) -> dict[K, Ranking]:
     return rankings
 
 
-def normalised_mean(scores: Sequence[Score], chances: Sequence[float]) -> Score:
+def normalised_mean(scores: Sequence[Score], chances: Sequence[float], correlation: Vector) -> Score:
     """The mean over tasks on a scale where chance is 0 and a perfect score is 1.
 
-    The tasks' items are independent, so the distances to their intervals' ends add in squares (Zou and Donner 2008).
+    The distances to the ends of the tasks' intervals add as standard errors do (Zou and Donner 2008).
     """
     values, lows, highs = (np.array(scores).T - chances) / (1 - np.array(chances)) / len(scores)
     value = math.fsum(values)
-    return value, value - math.hypot(*(values - lows)), value + math.hypot(*(highs - values))
+    below, above = (
+        math.sqrt(_summed_variance(distances, correlation)) for distances in (values - lows, highs - values)
+    )
+    return value, value - below, value + above
+
+
+def _summed_variance(errors: Vector, correlation: Vector) -> float:
+    """Shared items are never taken to make a sum more certain than independent ones would."""
+    return float(max(errors @ correlation @ errors, errors @ errors))
 
 
 @dataclass(frozen=True)
@@ -76,26 +86,53 @@ class Overall:
 
     tasks: Sequence[Estimate]
     chances: Sequence[float]
+    overlap: Overlap
 
-    @property
-    def by_seed(self) -> Vector:
-        parts = [(task.by_seed - chance) / (1 - chance) for task, chance in zip(self.tasks, self.chances, strict=True)]
-        mean: Vector = np.mean(parts, axis=0)
-        return mean
+    @cached_property
+    def scales(self) -> Vector:
+        return np.array([1 / (1 - chance) / len(self.tasks) for chance in self.chances])
 
-    @property
+    @cached_property
+    def correlation(self) -> Vector:
+        return self.overlap.correlation([task.influence for task in self.tasks])
+
+    @cached_property
+    def seeds(self) -> Seeds:
+        by_task = np.array(np.broadcast_arrays(*(task.seeds.values for task in self.tasks)))
+        item_noise = self.scales * np.sqrt([task.seeds.item_noise for task in self.tasks])
+        return Seeds(
+            self.scales @ (by_task - np.array(self.chances)[:, None]), _summed_variance(item_noise, self.correlation)
+        )
+
+    @cached_property
     def score(self) -> Score:
-        fixed = [replace(task, by_seed=np.array([task.value])) for task in self.tasks]
-        value, low, high = normalised_mean([(task.value, *interval(task)) for task in fixed], self.chances)
-        seeds = seed_spread(self.by_seed)
-        luck = seeds.quantile(1 - ALPHA / 2) * seeds.error
-        return value, value - math.hypot(value - low, luck), min(1, value + math.hypot(high - value, luck))
+        fixed = [replace(task, seeds=Seeds(np.array([task.value]))) for task in self.tasks]
+        value, low, high = normalised_mean([(t.value, *interval(t)) for t in fixed], self.chances, self.correlation)
+        df = self._spread([Spread(float(t.influence @ t.influence), t.design.df) for t in fixed], self.correlation).df
+        below, above = (
+            with_seeds(Spread((distance / Spread(1, df).margin()) ** 2, df), self.seeds).margin()
+            for distance in (value - low, high - value)
+        )
+        return value, value - below, min(1, value + above)
 
     def minus(self, other: "Overall") -> Difference:
-        spreads = [paired_spread(*pair) for pair in zip(self.tasks, other.tasks, strict=True)]
-        scaled = [
-            Spread(spread.variance / ((1 - chance) * len(spreads)) ** 2, spread.df)
-            for spread, chance in zip(spreads, self.chances, strict=True)
-        ]
-        own, others = self.by_seed, other.by_seed
-        return Difference(float(own.mean() - others.mean()), combined([*scaled, seed_spread(own), seed_spread(others)]))
+        pairs = list(zip(self.tasks, other.tasks, strict=True))
+        correlation = self.overlap.correlation([own.influence - others.influence for own, others in pairs])
+        groups = self._spread([paired_spread(*pair) for pair in pairs], correlation)
+        spread = with_seeds(groups, self.seeds, other.seeds)
+        design = weakest(*(task.design for pair in pairs for task in pair))
+        return Difference(
+            value=float(self.seeds.values.mean() - other.seeds.values.mean()),
+            spread=spread,
+            limit=float(self.scales.sum()),
+            testable=design.testable,
+            weakness="seeds" if design.testable and is_mostly_seeds(spread, groups) else design.weakness,
+        )
+
+    def _spread(self, by_task: Sequence[Spread], correlation: Vector) -> Spread:
+        """Copies of a task add no degrees of freedom, so those fall as the shared items raise the variance."""
+        parts = [Spread(task.variance * scale**2, task.df) for task, scale in zip(by_task, self.scales, strict=True)]
+        apart = pooled(parts)
+        variance = _summed_variance(np.array([part.error for part in parts]), correlation)
+        df = max(apart.df * apart.variance / variance if variance else apart.df, min(part.df for part in parts))
+        return Spread(variance, df, (min(parts, key=lambda part: part.df),))

@@ -6,15 +6,14 @@ import numpy as np
 
 from harness.hashing import digest
 from harness.results.format import Prediction
-from harness.scoring.bootstrap import point_values
-from harness.scoring.metrics import Outcomes, Vector, lookup
+from harness.scoring.metrics import Outcomes, Vector, lookup, point_values
 
 FOLDS = 5
 
 
 def dev_score(metric: str, seeds: Sequence[Outcomes]) -> float | None:
     """The mean over seeds."""
-    return defined(point_values(lookup(metric, seeds)[0], seeds).mean())
+    return defined(point_values(lookup(metric, seeds), seeds).mean())
 
 
 def defined(value: float) -> float | None:
@@ -35,7 +34,7 @@ def fold_weights(dev: Sequence[Prediction]) -> Vector:
 
 
 def fold_scores(metric: str, seeds: Sequence[Outcomes], folds: Vector) -> list[float | None]:
-    return [defined(value) for value in point_values(lookup(metric, seeds)[0], seeds, folds).mean(0)]
+    return [defined(value) for value in point_values(lookup(metric, seeds), seeds, folds).mean(0)]
 
 
 def cross_validated(metric: str, candidates: Sequence[Sequence[Outcomes]], folds: Vector) -> float | None:

@@ -43,12 +43,22 @@ def score_cell(entry: Entry | None, metric: str, column: Column) -> Cell:
     if name in column.scores:
         value, low, high = column.scores[name]
         unanswered = f"{result.counts.unanswered:,} unanswered" if result.counts.unanswered else ""
-        cell = Cell(value=value, low=low, high=high, rank=column.ranks[name], note=unanswered, href=entry.items_page)
+        note = ", ".join(filter(None, [unanswered, _untested_note(column, name)]))
+        cell = Cell(value=value, low=low, high=high, rank=column.ranks[name], note=note, href=entry.items_page)
         return replace(cell, at_chance=low <= (result.chance or 0))
     if not entry.unranked:
         return Cell(note=f"gives no {metric_name(metric)}")
     cell = Cell.of(result.metrics.get(metric) if result.status == "complete" else None, f"unranked: {entry.unranked}")
     return replace(cell, href=entry.items_page, at_chance=cell.low is not None and cell.low <= (result.chance or 0))
+
+
+def _untested_note(column: Column, name: str) -> str:
+    """A rank counts only the rows that are shown to be better, so it says how many higher ones went untested."""
+    higher = column.order[: column.order.index(name)]
+    causes = [cause for other in higher if (cause := column.untestable.get((other, name)))]
+    if not causes:
+        return ""
+    return f"can't be tested against {len(causes)} above ({', '.join(sorted(set(causes)))})"
 
 
 def baseline_scores(task: TaskResults, metric: str) -> dict[str, Score]:
@@ -100,7 +110,9 @@ def _line(board: Board, standing: Standing, row: Row) -> Line:
     if not standing.overall:
         cells = [replace(cells[0], rank=None)]
     elif score := standing.overall.scores.get(row.name):
-        cells.insert(0, Cell(value=score[0], low=score[1], high=score[2], at_chance=score[1] <= 0, strong=True))
+        value, low, high = score
+        note = _untested_note(standing.overall, row.name)
+        cells.insert(0, Cell(value=value, low=low, high=high, note=note, at_chance=low <= 0, strong=True))
     else:
         cells.insert(0, Cell(note="needs every task"))
     for task in _judged(board, standing):
@@ -115,7 +127,8 @@ def _baselines(board: Board, standing: Standing) -> Iterator[Line]:
         scores = [scores.get(name) for scores in by_task]
         if standing.overall:
             known = [score for score in scores if score]
-            scores.insert(0, normalised_mean(known, [t.chance for t in board.tasks]) if known == scores else None)
+            chances = [task.chance for task in board.tasks]
+            scores.insert(0, normalised_mean(known, chances, standing.correlation) if known == scores else None)
         scores += [baseline_scores(task, "bits_saved").get(name, (0.0,) * 3) for task in _judged(board, standing)]
         yield [Cell(name), Cell(), *map(baseline_cell, scores), Cell("baseline")]
 

@@ -3,8 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
-from harness.scoring.bootstrap import Estimate, difference, interval
+import numpy as np
+
+from harness.scoring.design import Cause
+from harness.scoring.differences import difference, fall_to_chance
+from harness.scoring.intervals import Estimate, interval
+from harness.scoring.metrics import Vector
+from harness.scoring.overlap import Overlap
 from harness.scoring.ranking import Differences, Overall, Ranking, Score, pairwise, rank_together
 from harness.site.entries import Row, TaskResults, slug
 
@@ -15,6 +22,8 @@ class Column:
 
     scores: dict[str, Score]
     ranking: Ranking
+    falls: dict[str, float]
+    """For each row, the fall to chance that a test of it must be able to detect."""
 
     @cached_property
     def order(self) -> list[str]:
@@ -24,6 +33,12 @@ class Column:
     def ranks(self) -> dict[str, int]:
         return self.ranking.ranks(self.order)
 
+    @cached_property
+    def untestable(self) -> dict[tuple[str, str], Cause]:
+        """The pairs that can't be tested, each with the higher row first."""
+        causes = {pair: self.ranking.untestable(*pair, self.falls) for pair in combinations(self.order, 2)}
+        return {pair: cause for pair, cause in causes.items() if cause}
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -32,6 +47,8 @@ class Standing:
     metrics: dict[str, str]
     tasks: dict[str, Column]
     overall: Column | None
+    correlation: Vector
+    """Between the errors of the tasks' scores, as the rows show it on average."""
 
     @property
     def leading(self) -> Column:
@@ -72,20 +89,27 @@ def _standings(tasks: Sequence[TaskResults]) -> list[Standing]:
     if any(not e.unranked and task.metrics[0] not in e.estimates for task in tasks for e in task.entries):
         choices.append({task.name: task.metrics[1] for task in tasks})
     scores: dict[tuple[int, str | None], dict[str, Score]] = {}
+    falls: dict[tuple[int, str | None], dict[str, float]] = {}
     differences: dict[tuple[int, str | None], Differences] = {}
+    correlations = []
     for number, metrics in enumerate(choices):
         found = {task.name: _estimates(task, metrics[task.name]) for task in tasks}
-        for name, rows in found.items():
-            scores[number, name] = {row: (each.value, *interval(each)) for row, each in rows.items()}
-            differences[number, name] = pairwise(rows, difference)
+        for task in tasks:
+            key, rows = (number, task.name), found[task.name]
+            scores[key] = {row: (each.value, *interval(each)) for row, each in rows.items()}
+            falls[key] = {row: fall_to_chance(each, task.chance) for row, each in rows.items()}
+            differences[key] = pairwise(rows, difference)
+        overall = {}
         if len(tasks) > 1:
             overall = _overall(tasks, found)
             scores[number, None] = {row: each.score for row, each in overall.items()}
+            falls[number, None] = dict.fromkeys(overall, 1.0)
             differences[number, None] = pairwise(overall, Overall.minus)
-    columns = {key: Column(scores[key], ranking) for key, ranking in rank_together(differences).items()}
+        correlations.append(np.mean([each.correlation for each in overall.values()] or [np.eye(len(tasks))], axis=0))
+    columns = {key: Column(scores[key], ranking, falls[key]) for key, ranking in rank_together(differences).items()}
     return [
-        Standing(metrics, {name: columns[number, name] for name in metrics}, columns.get((number, None)))
-        for number, metrics in enumerate(choices)
+        Standing(metrics, {name: columns[number, name] for name in metrics}, columns.get((number, None)), correlation)
+        for number, (metrics, correlation) in enumerate(zip(choices, correlations, strict=True))
     ]
 
 
@@ -95,8 +119,12 @@ def _estimates(task: TaskResults, metric: str) -> dict[str, Estimate]:
 
 def _overall(tasks: Sequence[TaskResults], found: Mapping[str, Mapping[str, Estimate]]) -> dict[str, Overall]:
     """Only for rows that are ranked on every task."""
-    return {
-        row: Overall([found[task.name][row] for task in tasks], [task.chance for task in tasks])
+    by_row = {
+        row: [found[task.name][row] for task in tasks]
         for row in found[tasks[0].name]
         if all(row in rows for rows in found.values())
     }
+    if not by_row:
+        return {}
+    overlap = Overlap.of(next(iter(by_row.values())))
+    return {row: Overall(own, [task.chance for task in tasks], overlap) for row, own in by_row.items()}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from harness.results.format import COPY, EMBEDDINGS, GOLD_LABEL, HUMAN, RANDOM
 from harness.site.entries import Entry, slug
-from harness.site.tables import Cell, Line, Table, metric_name
+from harness.site.tables import Cell, Line, Table, metric_heading
 
 _NOTES = {
     EMBEDDINGS: "control: the words alone",
@@ -25,7 +25,7 @@ def heat_map(entry: Entry, stem: str) -> Table:
         if own.value is None or source in (COPY, HUMAN) or min(probes) == max(probes):
             return own
         heat = (own.value - min(probes)) / (max(probes) - min(probes))
-        return replace(own, heat=1 - heat if name == "perplexity" else heat, strong=source == chosen)
+        return replace(own, heat=heat if result.is_higher_better(name) else 1 - heat, strong=source == chosen)
 
     def line(source: str) -> Line:
         note = ", ".join(filter(None, ["chosen on dev" * (source == chosen), _NOTES.get(source)]))
@@ -39,7 +39,7 @@ def heat_map(entry: Entry, stem: str) -> Table:
     )
     return Table(
         f"Layers of {entry.row.title}",
-        [Cell("The probe is given"), *(Cell(metric_name(name)) for name in result.metrics)],
+        [Cell("The probe is given"), *(metric_heading(name, [result]) for name in result.metrics)],
         list(map(line, layers)),
         [line(source) for source in result.readings if source not in layers],
         f"{stem}.layers.{slug(entry.row.name)}",

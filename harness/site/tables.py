@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from harness.results.format import Metric
+from harness.results.format import Metric, Result
 
 _METRIC_NAMES = {
     "auc": "AUC",
@@ -91,6 +91,11 @@ class Cell:
             " p": None if self.p is None else float(f"{self.p:.3g}"),
             " note": ", ".join(filter(None, [self.note, "not above chance" if self.at_chance else ""])) or None,
         }
+
+
+def metric_heading(metric: str, results: Sequence[Result]) -> Cell:
+    is_lower_better = any(result.is_higher_better(metric) is False for result in results)
+    return Cell(metric_name(metric), note="lower is better" if is_lower_better else "")
 
 
 Line = Sequence[Cell]

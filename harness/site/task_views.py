@@ -9,7 +9,7 @@ from harness.site.boards import Board, Column
 from harness.site.charts import Bar, IntervalPlot, linear_axis
 from harness.site.entries import Entry, TaskResults, slug
 from harness.site.probe_views import heat_map
-from harness.site.tables import Cell, Table, metric_name
+from harness.site.tables import Cell, Table, metric_heading, metric_name
 from harness.types import Label
 
 MAX_SLICE_VALUES = 30
@@ -75,7 +75,7 @@ class TaskView:
         baselines = reference.baselines | {n: m for n, m in reference.readings.items() if n in (COPY, HUMAN)}
         return Table(
             "All metrics",
-            [Cell("Submission"), *(Cell(metric_name(name)) for name in names)],
+            [Cell("Submission"), *(metric_heading(name, [entry.result for entry in self.complete]) for name in names)],
             [[_named(entry), *(Cell.of(entry.result.metrics.get(name)) for name in names)] for entry in self.complete],
             [
                 [Cell(baseline.capitalize(), note="baseline"), *(Cell.of(metrics.get(name)) for name in names)]
@@ -156,6 +156,8 @@ def _difference(column: Column, first: str, second: str) -> Cell:
         return Cell()
     ranking = column.ranking
     found = ranking.differences[first, second]
+    if cause := column.untestable.get((first, second)) or column.untestable.get((second, first)):
+        return Cell(value=found.value, note=f"can't be tested ({cause})", signed=True)
     note = "better" if ranking.beats(first, second) else "worse" if ranking.beats(second, first) else ""
     low, high = found.interval
     return Cell(

@@ -1,0 +1,105 @@
+"""Paired tests: how two results on the same items differ, and what could have been detected."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harness.scoring.design import Cause, weakest
+from harness.scoring.intervals import ALPHA, Estimate, Spread, interval, wilson, with_seeds
+
+POWER = 0.8
+_FEW_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    spread: Spread
+    limit: float = 1.0
+    testable: bool = True
+    weakness: Cause = "groups"
+    """What most limits the test."""
+    flip: float = 0.0
+    """How much of a score goes wrong at once."""
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        if not self.testable and math.isfinite(self.limit):
+            return -self.limit, self.limit
+        half = self.spread.margin()
+        return max(self.value - half, -self.limit), min(self.value + half, self.limit)
+
+    def p(self, null: float = 0.0) -> float:
+        """Two-sided."""
+        return self.spread.p(self.value - null) if self.testable else 1.0
+
+    def reversed(self) -> "Difference":
+        return replace(self, value=-self.value)
+
+    def detectable(self, tests: int = 1) -> float:
+        """The smallest true drop that would be significant 80% of the time, as one of `tests` corrected tests.
+
+        Two equal results differ with no variance, but a drop brings its own: that of how many flips it takes.
+        """
+        if not self.testable:
+            return self.limit if math.isfinite(self.limit) else abs(self.value) + self.spread.margin()
+        critical, power = self.spread.quantile(1 - ALPHA / tests / 2), self.spread.quantile(POWER)
+        as_seen = self.spread.margin(ALPHA / tests) + power * self.spread.error
+        return min(max(as_seen, (critical + power) * critical * self.flip), self.limit)
+
+
+def paired_spread(first: Estimate, second: Estimate) -> Spread:
+    """The spread of a difference over groups. Its error is never taken to be less than one item."""
+    design, influence = weakest(first.design, second.design), first.influence - second.influence
+    return Spread(max(float(influence @ influence), design.step**2), design.df)
+
+
+def difference(first: Estimate, second: Estimate) -> Difference:
+    """`first` minus `second`, on the same items."""
+    design, groups = weakest(first.design, second.design), paired_spread(first, second)
+    spread = with_seeds(groups, first.seeds, second.seeds)
+    is_bounded = first.is_bounded and second.is_bounded
+    flip = design.step
+    if np.count_nonzero(first.right != second.right) < _FEW_GROUPS:
+        # Results that agree on nearly all groups don't show how a drop would fall, so whole groups are taken to.
+        flip = max(flip, first.definition.roles / design.groups)
+    return Difference(
+        value=first.value - second.value,
+        spread=spread,
+        limit=1 if is_bounded else math.inf,
+        testable=design.testable,
+        weakness="seeds" if design.testable and is_mostly_seeds(spread, groups) else design.weakness,
+        flip=flip if is_bounded else 0,
+    )
+
+
+def is_mostly_seeds(whole: Spread, groups: Spread) -> bool:
+    return whole is not groups and whole.margin() ** 2 > 2 * groups.margin() ** 2
+
+
+def fall_to_chance(score: Estimate, chance: float, lower_is_better: bool = False) -> float:
+    """The drop that a test must be able to detect, if finding none is to mean anything.
+
+    It is the score's lead over chance. Few groups or seeds widen an interval, and must not hide that lead, so it also
+    counts if it would be significant on independent items. Without a lead, it is that of a perfect score.
+    """
+    intervals = [interval(score)]
+    if score.definition.floor == 0:
+        intervals.append(wilson(score.value, Spread(1 / score.items, math.inf).margin() ** 2))
+    if any(high < chance if lower_is_better else low > chance for low, high in intervals):
+        return abs(score.value - chance)
+    if not score.is_bounded:  # It has no perfect score, so any lead counts.
+        lead = chance - score.value if lower_is_better else score.value - chance
+        return lead if lead > 0 else math.inf
+    return chance if lower_is_better else 1 - chance
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p values: the chance of any false finding among those below a level is at most that level."""
+    order = np.argsort(p_values, kind="stable")
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    values: list[float] = adjusted.tolist()
+    return values
