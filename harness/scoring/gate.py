@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from harness.errors import InputError, quote, suggest
 from harness.results.format import Metric, Result, fallback_metric
+from harness.results.privacy import with_same_ids
 from harness.results.store import Stored, outdated, read_predictions, read_submission
 from harness.scoring.changes import changed_predictions, flipped_items
 from harness.scoring.design import Cause
@@ -179,7 +180,7 @@ def _mismatch(base: Result, new: Result) -> str | None:
 
 def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, tests: int) -> _Test:
     task = base.result.task
-    before, after = (read_predictions(stored.folder, stored.result) for stored in (base, new))
+    before, after = with_same_ids(*(read_predictions(stored.folder, stored.result) for stored in (base, new)))
     if {(row.id, row.group, row.label) for row in before} != {(row.id, row.group, row.label) for row in after}:
         raise InputError(f"{base.folder} and {new.folder} have one fingerprint but other items; one of them is damaged")
     outcomes = outcomes_by_seed(before), outcomes_by_seed(after)
