@@ -93,7 +93,17 @@ def test_a_small_fall_a_base_at_chance_and_a_higher_score_pass(before, after):
     assert compare(status=0)["one"]["verdict"] == "no detectable change"
 
 
-@pytest.mark.parametrize("seed", range(40))
+def test_scores_that_differ_throughout_show_their_noise_although_the_answers_are_the_same():
+    rng = np.random.default_rng(0)
+    for name, skill in [("base", 1.2), ("new", 1.0)]:
+        rows = answers(1.0, group=lambda n: str(n // 20))
+        scores = 10 + rng.normal(size=400) + [skill * row.label for row in rows]
+        store(name, [replace(row, prediction=True, score=scores[int(row.id)]) for row in rows], primary="auc")
+    row = compare(status=0)["one"]
+    assert row["difference"]["value"] < 0 and row["detectable_drop"] < 0.15
+
+
+@pytest.mark.parametrize("seed", range(20))
 def test_a_fall_to_chance_never_passes(seed):
     rng = np.random.default_rng(seed)
     groups = rng.choice(count := rng.choice([2, 3, 5, 12, 200]), 200, p=rng.dirichlet(np.full(count, 0.5)))

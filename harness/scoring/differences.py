@@ -62,7 +62,7 @@ def difference(first: Estimate, second: Estimate) -> Difference:
     spread = with_seeds(groups, first.seeds, second.seeds)
     is_bounded = first.is_bounded and second.is_bounded
     flip = design.step
-    if np.count_nonzero(first.right != second.right) < _FEW_GROUPS:
+    if _disputed_groups(first, second) < _FEW_GROUPS:
         # Results that agree on nearly all groups don't show how a drop would fall, so whole groups are taken to.
         flip = max(flip, first.definition.roles / design.groups)
     return Difference(
@@ -73,6 +73,13 @@ def difference(first: Estimate, second: Estimate) -> Difference:
         weakness="seeds" if design.testable and is_mostly_seeds(spread, groups) else design.weakness,
         flip=flip if is_bounded else 0,
     )
+
+
+def _disputed_groups(first: Estimate, second: Estimate) -> int:
+    """How many groups pull the two scores apart by more than a tenth of what a group usually pulls."""
+    apart = first.influence - second.influence
+    usual = max(first.influence.std(), second.influence.std())
+    return int(np.count_nonzero(abs(apart - np.median(apart)) > usual / 10))
 
 
 def is_mostly_seeds(whole: Spread, groups: Spread) -> bool:

@@ -81,8 +81,6 @@ class Estimate:
     seeds: Seeds
     influence: Vector
     """How far each group pulls the score, scaled so that the squares add up to the jackknife's variance."""
-    right: Vector
-    """How many items of each group are answered rightly."""
     groups: Codes
     names: Codes | None
     """As in the outcomes. With `groups`, they show what the task shares with others."""
@@ -123,8 +121,7 @@ def from_jackknife(metric: Definition, seeds: Sequence[Outcomes], by_seed: Vecto
         size = max(1.0, abs(float(by_seed.mean())))
         design, pulls = replace(design, df=1, step=size, testable=False), np.zeros_like(left_out)
     item_noise = float(pulls.var(0, ddof=1).sum()) / len(seeds) if len(seeds) > 1 else 0.0
-    right = np.mean([seed.by_group(seed.predictions == seed.labels) for seed in seeds], axis=0)
-    return Estimate(Seeds(by_seed, item_noise), pulls.mean(0), right, seeds[0].groups, seeds[0].names, design, metric)
+    return Estimate(Seeds(by_seed, item_noise), pulls.mean(0), seeds[0].groups, seeds[0].names, design, metric)
 
 
 def interval(estimate: Estimate) -> tuple[float, float]:
