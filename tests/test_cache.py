@@ -259,6 +259,7 @@ def test_each_damaged_entry_is_made_again(done, monkeypatch):
         assert [predictions(name=name) for name in ("predictions", "dev", "baselines")] == expected
 
 
+@pytest.mark.slow
 def test_large_files_are_read_only_if_a_job_needs_them_and_decay_is_then_found(done, monkeypatch):
     monkeypatch.setattr(cache, "_LARGE_BYTES", 0)
     monkeypatch.setattr(cache, "file_stamp", lambda file: (0, 1, 0, 0))  # A failing disk changes no stamp.
@@ -281,6 +282,7 @@ def test_damaged_item_text_is_not_shown():
 
 
 @pytest.mark.parametrize("trouble", ["checkpoint", "tokens"])
+@pytest.mark.slow
 def test_unfinished_training_is_not_continued_from_a_damaged_checkpoint_or_other_tokens(monkeypatch, upgrade, trouble):
     submission("model", training=STAGE | {"batch_size": 4})
     with during(monkeypatch, "train", 4, fail):
@@ -308,6 +310,7 @@ def test_unfinished_states_continue_before_their_first_damaged_chunk(tmp_path):
 # Upgrades.
 
 
+@pytest.mark.slow
 def test_the_environment_follows_the_source_and_the_libraries_or_else_the_image():
     def found_in(folder, **variables):
         code = "from harness.runs.environment import environment; print(environment())"
@@ -358,6 +361,7 @@ def test_training_outlasts_an_upgrade_unless_its_inputs_are_read_otherwise(monke
     assert done.count("train") == 1 and scores() == scores("first/mine/claims")
 
 
+@pytest.mark.slow
 def test_training_from_before_checksums_is_used_unless_it_is_damaged_or_had_other_tokens(monkeypatch, done, upgrade):
     submission("model", training=STAGE)
     harness(*RUN)
@@ -395,6 +399,7 @@ def test_probes_outlast_an_upgrade_but_not_damage(reasons, bert, done, upgrade):
     assert [kind for kind in redone() if kind != "states"] == ["probe"]
 
 
+@pytest.mark.slow
 def test_a_local_models_writing_outlasts_an_upgrade_unless_the_model_is_read_otherwise(monkeypatch, done, upgrade):
     write("lines.txt", "one\ntwo\n")
     counts = []
