@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 import torch
-import transformers
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 
@@ -15,8 +14,8 @@ from harness.errors import InputError
 from harness.models.engine import unwatched
 from harness.models.local import LocalBackend
 from harness.models.requests import Queries
-from harness.models.source import fetch_tokenizer, resolve, resolve_adapter
-from harness.models.tokenizer import load_tokenizer
+from harness.models.source import resolve, resolve_adapter
+from harness.models.tokenizer import load_config, load_tokenizer
 from harness.specs.models import Dtype, Repository
 
 
@@ -41,10 +40,7 @@ class HarnessLM(LM):  # type: ignore[misc]
             raise InputError(f"HarnessLM has no argument {name}; leave it out, or use lm-eval's model hf")
         model = resolve(Repository.from_argument(pretrained, revision), trusted=trust_remote_code)
         if dtype == "auto":
-            config = transformers.AutoConfig.from_pretrained(
-                fetch_tokenizer(model), trust_remote_code=trust_remote_code
-            )
-            dtype = config.dtype or "float32"
+            dtype = load_config(model).dtype or "float32"
         if (name := str(dtype).removeprefix("torch.")) not in get_args(Dtype):
             raise InputError(f"dtype is one of: auto, {', '.join(get_args(Dtype))}")
         model = replace(model, dtype=cast(Dtype, name))

@@ -1,11 +1,10 @@
-"""Ready adapters, against the libraries that wrote them."""
+"""Ready adapters of the adapters library, against that library."""
 
 import json
 from pathlib import Path
 
 import adapters
 import numpy as np
-import peft
 import pytest
 import torch
 import transformers
@@ -17,7 +16,9 @@ from harness.models.local import LocalBackend
 from harness.models.requests import Classify, Embed, Score
 from harness.models.source import LocalModel, resolve_adapter
 from harness.specs.models import Repository
-from tests.toys import harness, local_model, predictions, save_bert, save_model, submission
+from tests.toys import harness, local_model, predictions, save_bert, submission
+
+pytestmark = pytest.mark.adapters
 
 TEXTS = ["the cat is good .", "the owl is so so so bad , see the owl run ."]
 
@@ -50,12 +51,6 @@ def save_static(base, loader, kind="lora", **options):
     return model
 
 
-def save_peft(base, loader, config):
-    model = shake(peft.get_peft_model(loader.from_pretrained(base), config))
-    model.save_pretrained("adapter")
-    return model
-
-
 def ask(base, request):
     model = local_model(base)
     adapted = model.adapted(resolve_adapter(Repository(name="adapter"), model))
@@ -73,8 +68,6 @@ CLASSIFIERS = {
     "flexible": save_flexible,
     "pickled": lambda bert: save_flexible(bert, use_safetensors=False),
     "static": lambda bert: save_static(bert, CLASSIFIER, use_safetensors=True),
-    "peft lora": lambda bert: save_peft(bert, CLASSIFIER, peft.LoraConfig(task_type="SEQ_CLS")),
-    "peft ia3": lambda bert: save_peft(bert, CLASSIFIER, peft.IA3Config(task_type="SEQ_CLS")),
 }
 
 
@@ -84,12 +77,9 @@ def test_a_classifier_gives_its_librarys_logits(bert, kind):
     np.testing.assert_allclose(ask(bert, Classify([(text, None) for text in TEXTS])), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["lora", "seq_bn", "prefix_tuning_flat", "peft"])
+@pytest.mark.parametrize("kind", ["lora", "seq_bn", "prefix_tuning_flat"])
 def test_a_decoder_gives_its_librarys_log_probabilities_and_states(tiny, kind):
-    if kind == "peft":
-        model = save_peft(tiny, CAUSAL, peft.LoraConfig(task_type="CAUSAL_LM", fan_in_fan_out=True))
-    else:
-        model = save_static(tiny, CAUSAL, kind, with_head=kind == "lora")
+    model = save_static(tiny, CAUSAL, kind, with_head=kind == "lora")
     outputs, tokenizer = plain(model, tiny), transformers.AutoTokenizer.from_pretrained(tiny)
     expected = [
         output.logits[0, :-1].log_softmax(-1).gather(1, torch.tensor(tokenizer(text).input_ids[1:])[:, None]).sum()
@@ -99,7 +89,7 @@ def test_a_decoder_gives_its_librarys_log_probabilities_and_states(tiny, kind):
     np.testing.assert_allclose(ask(tiny, Embed(TEXTS)), [o.hidden_states[-1][0, -1] for o in outputs], atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["flexible", "static", "peft lora"])
+@pytest.mark.parametrize("kind", ["flexible", "static"])
 def test_any_missing_weight_is_an_error(bert, kind):
     CLASSIFIERS[kind](bert)
     for file in list(Path("adapter").glob("*.safetensors")):
@@ -111,18 +101,16 @@ def test_any_missing_weight_is_an_error(bert, kind):
         save_file(weights, file)
 
 
-@pytest.mark.parametrize("kind", ["static", "peft lora"])
-def test_a_head_that_reads_a_pooler_which_was_never_saved_is_an_error(tmp_path, kind):
+def test_a_head_that_reads_a_pooler_which_was_never_saved_is_an_error(tmp_path):
     base = save_bert(tmp_path / "base", head="BertForMaskedLM")
-    CLASSIFIERS[kind](base)
+    CLASSIFIERS["static"](base)
     with pytest.raises(InputError, match="pooler"):
         ask(base, Classify([("good", None)]))
 
 
-@pytest.mark.parametrize("kind", ["flexible", "peft lora"])
 @pytest.mark.parametrize("shape", [{"num_hidden_layers": 1}, {"num_hidden_layers": 3}, {"hidden_size": 16}], ids=str)
-def test_an_adapter_for_a_model_of_another_shape_is_an_error(bert, tmp_path, kind, shape):
-    CLASSIFIERS[kind](bert)
+def test_an_adapter_for_a_model_of_another_shape_is_an_error(bert, tmp_path, shape):
+    save_flexible(bert)
     with pytest.raises(InputError):
         ask(save_bert(tmp_path / "other", **shape), Classify([("good", None)]))
 
@@ -147,7 +135,7 @@ def test_labels_are_matched_by_name_and_unnamed_ones_must_be_mapped(bert, review
     first, second = (run({"name": str(bert), "adapter": folder}) for folder in ("adapter", "swapped"))
     assert all(one != other for one, other in zip(first, second, strict=True))
     Path("adapter").rename("old")
-    CLASSIFIERS["peft lora"](bert)
+    CLASSIFIERS["static"](bert)
     assert "LABEL_0" in run({"name": str(bert), "adapter": "adapter"}, status=2)
     assert run(
         {"name": str(bert), "adapter": "adapter"},
@@ -168,10 +156,3 @@ def test_a_ready_adapter_trains_on_with_a_new_head(bert, reviews):
     harness("export", "runs/mine", "exported")
     before, after = (load_file(f"{folder}/adapter.safetensors") for folder in ("adapter", "exported"))
     assert before.keys() == after.keys() and all(before[name].equal(after[name]) for name in before)
-
-
-def test_peft_kinds_that_need_its_wrapper_are_refused(tmp_path):
-    base = save_model(tmp_path / "base")
-    save_peft(base, CAUSAL, peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2))
-    with pytest.raises(InputError, match="LoRA and IA3"):
-        ask(base, Embed(TEXTS))

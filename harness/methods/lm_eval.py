@@ -1,12 +1,20 @@
 """An lm-eval task brings its own requests. The model answers them, and the task grades the replies afterwards."""
 
 import json
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 from harness.methods.base import Prepared
+from harness.models.queries import is_sampled
 from harness.models.requests import Queries
-from harness.types import Answer, Exam
+from harness.types import Answer, Exam, Item
+
+
+def is_random(items: Sequence[Item]) -> bool:
+    """Whether the task has the model sample its replies."""
+    queries = (query for item in items for query in json.loads(item.texts["requests"]))
+    return any(is_sampled(query[2]) for query in queries if query[0] == "generate_until")
 
 
 def prepare(exam: Exam, seed: int) -> Prepared[list[tuple[Any, bool]]]:

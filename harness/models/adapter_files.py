@@ -1,5 +1,6 @@
 """What an adapter's folder says about it, read without its library."""
 
+import importlib.metadata
 import json
 import re
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ import safetensors
 from harness.errors import InputError
 
 PEFT_WEIGHTS = "adapter_model.safetensors"
+PEFT_LABELS = "labels.json"
+"""PEFT saves no names for a head's outputs, so a recipe writes them beside its files."""
 _PEFT_KINDS = ("LORA", "IA3")
 _PEFT_OUTPUT_LAYER = re.compile(r"\.(classifier|score|out_proj)\.weight$")
 
@@ -78,4 +81,22 @@ def _peft(folder: Path, identity: str, config: dict[str, Any]) -> Adapter:
         names = filter(_PEFT_OUTPUT_LAYER.search, weights.keys())
         outputs = [weights.get_slice(name).get_shape()[0] for name in names]
     made_for = _hub_id(config.get("base_model_name_or_path"))
-    return Adapter(folder, identity, "peft", _unnamed(min(outputs, default=0)), made_for=made_for)
+    labels = _unnamed(min(outputs, default=0))
+    if (folder / PEFT_LABELS).is_file():
+        named = json.loads((folder / PEFT_LABELS).read_bytes())
+        labels = tuple(map(str, named)) if isinstance(named, list) and len(named) == len(labels) else labels
+    return Adapter(folder, identity, "peft", labels, made_for=made_for)
+
+
+def has_adapters_library() -> bool:
+    """A folder of that name in the working directory would import too, so its installation is looked for."""
+    return any(importlib.metadata.distributions(name="adapters"))
+
+
+def require_adapters_library() -> None:
+    if not has_adapters_library():
+        raise InputError(
+            "this needs the adapters library, which works only with transformers 4.57; install both with "
+            "`pip install '.[adapters]'` in harness's folder (the extra harness[adapters]), run with --container, or "
+            "train `adapter: {peft: lora}`"
+        )

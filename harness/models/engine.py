@@ -20,7 +20,9 @@ from harness.models.calls import accepts, classifier_inputs, logits_at, only_at
 from harness.models.devices import Budget, is_out_of_memory, on_device
 from harness.models.journal import NO_JOURNAL, Journal, Rows
 from harness.models.passes import Pass, length_batches, padded, plain_passes, shared_passes
+from harness.models.pooling import pooler
 from harness.models.requests import Floats, Watch
+from harness.models.sentence_files import Pooling
 from harness.models.shape import Shape
 from harness.models.tokenizer import Continuation, Encoding
 from harness.models.trie import build_forest
@@ -71,8 +73,15 @@ class Engine:
         return list(zip(sums.tolist(), (misses == 0).tolist(), strict=True))
 
     @torch.inference_mode()
-    def embed(self, sequences: Sequence[Tokens], watch: Watch = unwatched, journal: Journal = NO_JOURNAL) -> Floats:
-        """A decoder's last state at the last token; an encoder's mean over the real tokens."""
+    def embed(
+        self,
+        sequences: Sequence[Tokens],
+        watch: Watch = unwatched,
+        journal: Journal = NO_JOURNAL,
+        pooling: Pooling | None = None,
+    ) -> Floats:
+        """Unless the model has its own `pooling`, a decoder's last state at the last token, or an encoder's mean."""
+        pool = pooler(pooling or Pooling(), self.model.device)
         vectors = Rows(len(sequences), journal)
 
         def run(step: Pass) -> None:
@@ -82,10 +91,9 @@ class Engine:
 
         def run_batch(batch: list[int]) -> None:
             inputs = padded([sequences[index] for index in batch], self.pad, self.model.device)
-            mask = inputs["attention_mask"][..., None]
-            vectors.put(batch, (self._states(inputs).float() * mask).sum(1) / mask.sum(1))
+            vectors.put(batch, pool(self._states(inputs).float(), inputs["attention_mask"]))
 
-        if self.shape.family == "decoder":
+        if self.shape.family == "decoder" and not pooling:
             self._run(sequences, [1] * len(sequences), run, vectors, watch)
         else:
             self._batches([len(tokens) for tokens in sequences], run_batch, vectors.known, watch)
@@ -97,7 +105,7 @@ class Engine:
     ) -> Floats:
         logits = Rows(len(encodings), journal)
         config = self.model.config.get_text_config()
-        pad, own_pad = self.pad, config.pad_token_id
+        pad, own_pad = self.pad, getattr(config, "pad_token_id", None)
         if own_pad is None:  # a decoder's head reads the last token that is not padding, so no text may hold that token
             used = {token for encoding in encodings for token in encoding["input_ids"]}
             pad = next(token for token in range(len(used) + 1) if token not in used)

@@ -58,10 +58,10 @@ class _ReservedLayer(DynamicLayer):  # type: ignore[misc]
         self.capacity = capacity
         self.stores: list[Tensor] = []
 
-    def update(self, key_states: Tensor, value_states: Tensor, cache_kwargs: Any = None) -> tuple[Tensor, Tensor]:
+    def update(self, key_states: Tensor, value_states: Tensor, *others: Any, **named: Any) -> tuple[Tensor, Tensor]:
         start, states = self.get_seq_length(), (key_states, value_states)
         if not self.stores:
-            self.lazy_initialization(key_states)
+            super().update(key_states, value_states)  # The layer learns its type and device from its first states.
             self.stores = [state.new_empty(*state.shape[:2], self.capacity, state.shape[3]) for state in states]
         for store, state in zip(self.stores, states, strict=True):
             store[: len(state), :, start : start + state.shape[2]] = state
@@ -167,15 +167,18 @@ def _alone(model: Any, prompt: Tokens, draft: _Reply, request: Generate) -> None
         return torch.full_like(logits, -torch.inf).scatter_(1, _draw(logits, [draft], request)[:, None], 0.0)
 
     own = model.generation_config
-    model.generate(
-        **padded([prompt], 0, model.device),
-        generation_config=GenerationConfig(
-            max_new_tokens=request.max_new_tokens,
-            decoder_start_token_id=own.decoder_start_token_id,
-            bos_token_id=own.bos_token_id,
-            pad_token_id=0,
-        ),
-        use_model_defaults=False,
-        logits_processor=[choose],
-        stopping_criteria=[lambda ids, logits, **_: torch.tensor([draft.finished], device=ids.device)],
+    # Settings that are only passed to `generate` would be filled up with the model's own, such as its penalties.
+    model.generation_config = GenerationConfig(
+        max_new_tokens=request.max_new_tokens,
+        decoder_start_token_id=own.decoder_start_token_id,
+        bos_token_id=own.bos_token_id,
+        pad_token_id=0,
     )
+    try:
+        model.generate(
+            **padded([prompt], 0, model.device),
+            logits_processor=[choose],
+            stopping_criteria=[lambda ids, logits, **_: torch.tensor([draft.finished], device=ids.device)],
+        )
+    finally:
+        model.generation_config = own

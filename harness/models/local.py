@@ -49,7 +49,7 @@ class LocalBackend:
         if isinstance(request, Generate):
             reply = generate(engine, tokenizer, request, watch, journal)
         elif isinstance(request, Embed):
-            reply = _finite(engine.embed(tokenizer.encode(request.texts), watch, journal))
+            reply = _finite(engine.embed(tokenizer.embedded(request), watch, journal, tokenizer.pooling))
         elif isinstance(request, Classify):
             reply = _finite(engine.classify(tokenizer.pairs(request, tokenizer.window), watch, journal))
         elif isinstance(request, Queries):

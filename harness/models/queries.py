@@ -112,7 +112,7 @@ class Batch:
             numbers, texts = [number for number, _ in members], [prompt for _, prompt in members]
             lengths = map(len, self.tokenizer.encode(texts))
             self.truncated |= {number for number, length in zip(numbers, lengths, strict=True) if length > room}
-            samples = options["do_sample"] and options.get("temperature", 1) > 0
+            samples = is_sampled(json.loads(written))
             request = Generate(
                 texts,
                 new_tokens,
@@ -125,6 +125,14 @@ class Batch:
                 stop_tokens=[token for stop, token in self.tokenizer.raw.get_added_vocab().items() if stop in stops],
             )
             yield numbers, stops, request
+
+
+def is_sampled(given: dict[str, Any]) -> bool:
+    """Whether these options of `generate_until` make a reply depend on a seed."""
+    from lm_eval.models.utils import normalize_gen_kwargs
+
+    options = normalize_gen_kwargs(given, _MAX_NEW_TOKENS)
+    return bool(options["do_sample"] and options.get("temperature", 1) > 0)
 
 
 def _has_any(stops: list[str], text: str) -> bool:

@@ -30,6 +30,8 @@ class Shape:
     layers: int = 0
     """Of an encoder-decoder, the encoder's."""
     width: int = 0
+    vocabulary: int = 0
+    """The rows of its embeddings."""
 
 
 def shape_of(config: Any, tokenizer_limit: int) -> Shape:
@@ -41,22 +43,29 @@ def shape_of(config: Any, tokenizer_limit: int) -> Shape:
     elif "AutoModelForCausalLM" in (getattr(config, "auto_map", None) or ()):
         family = "decoder"
     elif config.model_type in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
-        reads_both_ways = config.model_type in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not config.is_decoder
-        family = "encoder" if reads_both_ways or getattr(config, "use_bidirectional_attention", False) else "decoder"
+        is_masked = config.model_type in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        is_causal = getattr(config, "is_causal", True) and not getattr(config, "use_bidirectional_attention", False)
+        if is_causal and (getattr(config, "is_decoder", False) or not is_masked):
+            family = "decoder"
     text = config.get_text_config() if family == "decoder" else config
     limits = _positive(text, _POSITIONS)[:1]
     if limits and getattr(text, "pad_token_id", None) == 1 and limits[0] % 8 == 2:
         limits[0] -= 2  # RoBERTa and its kin count positions from 2
     if tokenizer_limit < 10**9 and (family != "decoder" or not limits):
         limits.append(tokenizer_limit)
+    spans = _positive(text, _SPANS)
+    rotary = getattr(text, "rope_scaling", None) or {}
+    if rotary.get("rope_type") == "longrope" and "original_max_position_embeddings" in rotary:
+        spans.append(rotary["original_max_position_embeddings"])
     is_classifier = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
     return Shape(
         family=family,
         window=min(limits, default=DEFAULT_WINDOW),
-        span=min(_positive(text, _SPANS), default=None),
+        span=min(spans, default=None),
         labels=tuple(config.id2label[index] for index in sorted(config.id2label)) if is_classifier else (),
         layers=next(iter(_positive(text, ("encoder_layers", "num_hidden_layers"))), 0),
         width=next(iter(_positive(text, ("hidden_size",))), 0),
+        vocabulary=next(iter(_positive(text, ("vocab_size",))), 0),
     )
 
 

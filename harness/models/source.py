@@ -1,7 +1,6 @@
 """Which weights a submission means, pinned to a commit or a hash, and getting them onto this machine."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,10 +14,13 @@ from harness.errors import HarnessError, InputError, first_line
 from harness.files import cache_root, mark_used
 from harness.hashing import digest, file_sha256
 from harness.models.adapter_files import Adapter, is_adapter, read_adapter
+from harness.models.sentence_files import module_folders
 from harness.specs.models import Dtype, Repository
 
 _TOKENIZER_FILES = ("*.json", "*.txt", "*.model", "*.jinja", "*.codes")
-_ADAPTER_FILES = ("*_config.json", "*adapter*.safetensors", "*head.safetensors", "pytorch_adapter.bin", "*head.bin")
+_ADAPTER_FILES = (*_TOKENIZER_FILES, "*adapter*.safetensors", "*head.safetensors", "pytorch_adapter.bin", "*head.bin")
+_VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
+_NOT_OF_TOKENIZERS = ("config.json", "generation_config.json", "adapter_config.json", "trainer_state.json")
 _TRAINER_FILES = ("optimizer.", "scheduler.", "rng_state", "trainer_state.", "training_args.", "README.", ".")
 
 
@@ -32,7 +34,9 @@ class LocalModel:
     dtype: Dtype = "float32"
     folder: Path | None = None
     tokenizer_of: "LocalModel | None" = None
-    """Set for a checkpoint, which has the tokenizer and the shape of the model that it was trained from."""
+    """Set for a checkpoint that uses the tokenizer of the model that it was trained from."""
+    is_trained_here: bool = False
+    """It then has that model's shape too, which is known before it exists."""
     adapter: Adapter | None = None
     labels: tuple[str, ...] | None = None
     """The outputs of its classification head, if that is not its base's."""
@@ -51,8 +55,15 @@ class LocalModel:
         """The model that a submission names, without training or adapter."""
         return self.tokenizer_of or replace(self, adapter=None, labels=None, max_length=None)
 
+    @property
+    def described_by(self) -> "LocalModel":
+        """The model whose configuration is this one's."""
+        return self.base if self.is_trained_here else replace(self, adapter=None, labels=None, max_length=None)
+
     def checkpoint(self, folder: Path, identity: str, labels: tuple[str, ...]) -> "LocalModel":
-        return LocalModel(str(folder), identity, self.dtype, folder, self.base, labels=labels, trusted=self.trusted)
+        """A checkpoint that a recipe trains from this model."""
+        own = LocalModel(str(folder), identity, self.dtype, folder, self.base, labels=labels, trusted=self.trusted)
+        return replace(own, is_trained_here=True)
 
     def adapted(self, adapter: Adapter) -> "LocalModel":
         return replace(self, adapter=adapter, labels=adapter.labels or self.labels)
@@ -62,19 +73,17 @@ def folder_hash(folder: Path) -> str:
     if folder.parent.is_relative_to(cache_root()):  # a submission can name a checkpoint where it lies
         mark_used(folder.parent)
     files = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(_TRAINER_FILES)]
-    return digest({file.name: file_sha256(file) for file in files})
+    files += [file for module in module_folders(folder) for file in (folder / module).glob("[!.]*") if file.is_file()]
+    return digest({file.relative_to(folder).as_posix(): file_sha256(file) for file in files})
 
 
-def saved_labels(folder: Path) -> tuple[str, ...]:
-    """The outputs of a whole model's classification head, in order; none if it has no such head."""
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-        if not any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or ()):
-            return ()
-        names = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
-        return tuple(str(names[index]) for index in sorted(names, key=int))
-    except (ValueError, AttributeError, TypeError):
-        raise InputError(f"{folder / 'config.json'} is damaged; save the model again") from None
+def has_tokenizer(folder: Path) -> bool:
+    return any(file.is_file() for pattern in _VOCABULARIES for file in folder.glob(pattern))
+
+
+def tokenizer_files(folder: Path) -> list[Path]:
+    files = (file for pattern in (*_TOKENIZER_FILES, "*.py", "*.spm") for file in folder.glob(pattern))
+    return [file for file in files if file.name not in _NOT_OF_TOKENIZERS and file.is_file()]
 
 
 def resolve_adapter(spec: Repository, model: LocalModel) -> Adapter:
@@ -109,7 +118,12 @@ def resolve(spec: Repository, dtype: Dtype = "float32", trusted: bool = False) -
 
 def fetch_tokenizer(model: LocalModel) -> Path:
     """The folder with the model's configuration and tokenizer. Python files are fetched only if it is trusted."""
-    return model.folder or _snapshot(model, _TOKENIZER_FILES + ("*.py",) * model.trusted, quiet=True)
+    if model.folder:
+        return model.folder
+    folder = _snapshot(model, (*_TOKENIZER_FILES, "*.py") if model.trusted else _TOKENIZER_FILES, quiet=True)
+    for module in module_folders(folder):
+        _snapshot(model, (f"{module}/*",), quiet=True, ignored="*/*/*")
+    return folder
 
 
 def fetch_weights(model: LocalModel) -> Path:
@@ -128,13 +142,13 @@ def has_weights(model: LocalModel) -> bool:
     )
 
 
-def _snapshot(model: LocalModel, patterns: tuple[str, ...], quiet: bool) -> Path:
+def _snapshot(model: LocalModel, patterns: tuple[str, ...], quiet: bool, ignored: str = "*/*") -> Path:
     hide = quiet or has_weights(model) or not os.isatty(2)
     (disable_progress_bars if hide else enable_progress_bars)()
     with _hub_errors(model.name):
         return Path(
             hub.snapshot_download(
-                model.name, revision=model.identity, allow_patterns=list(patterns), ignore_patterns=["*/*"]
+                model.name, revision=model.identity, allow_patterns=list(patterns), ignore_patterns=[ignored]
             )
         )
 

@@ -1,15 +1,20 @@
 """The one place where text becomes tokens, for training, scoring and generation."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from importlib.metadata import version
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from harness.errors import InputError, first_line
+from harness.errors import HarnessError, InputError, first_line
+from harness.hashing import digest, file_sha256
 from harness.models.requests import Classify, Embed, Estimate, Generate, Reply, Request, Score
+from harness.models.sentence_files import Pooling, read_pooling
 from harness.models.shape import Shape, shape_of
-from harness.models.source import LocalModel, fetch_tokenizer
+from harness.models.source import LocalModel, fetch_tokenizer, has_tokenizer, tokenizer_files
 from harness.models.trie import distinct_prefixes, shared_length
 from harness.types import Tokens
 
@@ -23,8 +28,9 @@ _MAX_SPECIAL_TOKENS = 16
 
 
 class Tokenizer:
-    def __init__(self, tokenizer: Any, shape: Shape) -> None:
-        self.raw, self.shape = tokenizer, shape
+    def __init__(self, tokenizer: Any, shape: Shape, folder: Path | None = None) -> None:
+        """`folder` is where the files of sentence-transformers would be."""
+        self.raw, self.shape, self._folder = tokenizer, shape, folder
         plain, full = self.plain(["a"])[0], tuple(tokenizer("a")["input_ids"])
         self._prefix = full[: full.index(plain[0])] if plain and plain[0] in full else ()
         self._suffix = full[len(self._prefix) + len(plain) :]
@@ -36,6 +42,10 @@ class Tokenizer:
     @property
     def labels(self) -> Sequence[str]:
         return self.shape.labels
+
+    @cached_property
+    def pooling(self) -> Pooling | None:
+        return read_pooling(self._folder) if self._folder else None
 
     @property
     def start(self) -> Tokens:
@@ -54,6 +64,13 @@ class Tokenizer:
             return self.plain(texts, special=True)
         prefix = self._prefix  # a chat template writes it out
         return [tokens if tokens[: len(prefix)] == prefix else prefix + tokens for tokens in self.plain(texts)]
+
+    def embedded(self, request: Embed) -> list[Tokens]:
+        """A model of sentence-transformers gets its prompt, and all of its special tokens."""
+        if not self.pooling:
+            return self.encode(request.texts)
+        texts = [(self.pooling.prompt + text).strip() for text in request.texts]
+        return self.plain([text.lower() for text in texts] if self.pooling.lowercase else texts, special=True)
 
     def wrap(self, tokens: Sequence[int]) -> Tokens:
         """Plain tokens between an encoder's special ones."""
@@ -111,6 +128,9 @@ class Tokenizer:
         return text
 
     def fits(self, request: Request[Reply]) -> bool:
+        if isinstance(request, Embed) and self.pooling:
+            window = min(self.window, self.pooling.max_tokens or self.window)
+            return all(len(tokens) <= window for tokens in self.embedded(request))
         if isinstance(request, Embed | Score):  # a token of ASCII text has at least one character
             texts = (
                 request.texts if isinstance(request, Embed) else [c + o for c, each in request.questions for o in each]
@@ -131,7 +151,7 @@ class Tokenizer:
     def _inputs(self, request: Request[Reply]) -> list[Tokens]:
         """The sequences that the model will read."""
         if isinstance(request, Embed):
-            return self.encode(request.texts)
+            return self.embedded(request)
         if isinstance(request, Classify):
             return [tuple(pair["input_ids"]) for pair in self.pairs(request, None)]
         if isinstance(request, Generate):
@@ -153,27 +173,69 @@ _remembered = lru_cache(maxsize=8)(_tokenised)
 
 
 def load_tokenizer(model: LocalModel) -> Tokenizer:
-    """The tokenizer of the model's base, with the labels of its own head."""
-    base = _load(model.base)
-    labels = base.labels if model.labels is None else model.labels
-    shape = replace(base.shape, labels=tuple(labels), window=min(base.window, model.max_length or base.window))
-    return base if shape == base.shape else Tokenizer(base.raw, shape)
+    """The tokenizer that the model was saved with, or else its base's, with the labels of its own head."""
+    source, adapter = model.base, model.adapter
+    if adapter and has_tokenizer(adapter.folder):
+        source = LocalModel(str(adapter.folder), adapter.identity, folder=adapter.folder, trusted=model.trusted)
+    whole = _load(source, model.described_by)
+    labels = whole.labels if model.labels is None else model.labels
+    shape = replace(whole.shape, labels=tuple(labels), window=min(whole.window, model.max_length or whole.window))
+    return whole if shape == whole.shape else Tokenizer(whole.raw, shape, fetch_tokenizer(model.base))
+
+
+@lru_cache(maxsize=64)
+def _load(source: LocalModel, model: LocalModel) -> Tokenizer:
+    """The tokenizer in the files of `source`, for the configuration of `model`."""
+    folder, config = fetch_tokenizer(source), load_config(model)
+    content = digest({file.name: file_sha256(file) for file in tokenizer_files(folder)}, config.model_type)
+    with _reading_errors(source):
+        tokenizer = _read(_Files(content, source.trusted, folder, config))
+    return Tokenizer(tokenizer, shape_of(config, int(tokenizer.model_max_length)), fetch_tokenizer(model.base))
+
+
+@dataclass(frozen=True)
+class _Files:
+    """Checkpoints with equal tokenizers are equal in this, so that their texts are tokenised once."""
+
+    content: str
+    trusted: bool
+    folder: Path = field(compare=False)
+    config: Any = field(compare=False)
 
 
 @lru_cache(maxsize=4)
-def _load(model: LocalModel) -> Tokenizer:
+def _read(files: _Files) -> Any:
+    from harness.models.versions import read_tokenizer
+
+    tokenizer = read_tokenizer(files.folder, files.config, files.trusted)
+    needed = tokenizer.vocab_files_names.values()
+    # Without its files, transformers 5 makes up a tokenizer that knows only its special tokens.
+    if needed and not any((files.folder / name).is_file() for name in [*needed, "tokenizer.json"]):
+        raise FileNotFoundError("it has no tokenizer files")
+    return tokenizer
+
+
+def load_config(model: LocalModel) -> Any:
     import transformers
+
+    from harness.models.versions import read_config
 
     transformers.logging.set_verbosity_error()
     folder = fetch_tokenizer(model)
+    with _reading_errors(model):
+        return read_config(folder, model.trusted)
+
+
+@contextlib.contextmanager
+def _reading_errors(model: LocalModel) -> Iterator[None]:
     try:
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=model.trusted)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=model.trusted)
-    except Exception as error:  # a stranger's files fail in many ways, and each is bad input
+        yield
+    except HarnessError:
+        raise
+    except Exception as error:  # A stranger's files fail in many ways, and each is bad input.
         if "trust_remote_code" in str(error):
             raise InputError(f"{model.name} needs code of its own; if you trust it, use --allow-code") from None
         raise InputError(
-            f"transformers can't read the configuration and tokenizer of {model.name}; save both with "
-            f"save_pretrained ({first_line(error)})"
+            f"transformers {version('transformers')} can't read the configuration and tokenizer of {model.name} "
+            f"({first_line(error)}); save both with save_pretrained, and run with the version that saved them"
         ) from None
-    return Tokenizer(tokenizer, shape_of(config, int(tokenizer.model_max_length)))

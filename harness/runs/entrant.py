@@ -1,18 +1,20 @@
 """A submission with its names resolved to content: commits, hashes and addresses."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.data.corpus import content_hash
 from harness.errors import InputError
 from harness.hashing import digest
+from harness.models.adapter_files import is_adapter
 from harness.models.endpoint import resolve_endpoint
-from harness.models.source import LocalModel, folder_hash, resolve, resolve_adapter, saved_labels
+from harness.models.source import LocalModel, has_tokenizer, resolve, resolve_adapter
+from harness.models.tokenizer import load_tokenizer
 from harness.models.untrained import untrained
 from harness.runs.jobs import AnyModel
 from harness.specs.base import FileSpec
-from harness.specs.models import Api, Weights
+from harness.specs.models import Api, Repository, Weights
 from harness.specs.submission import Submission
 from harness.types import Grants
 
@@ -20,11 +22,16 @@ from harness.types import Grants
 @dataclass(frozen=True)
 class Entrant:
     submission: Submission
-    model: AnyModel
+    models: dict[int, AnyModel]
+    """The model of each seed. They differ only if their weights are random."""
     elaborator: AnyModel | None
     checkpoints: dict[str, LocalModel]
     """Those that the submission brings along, trained elsewhere."""
     corpus_hashes: list[str]
+
+    @property
+    def model(self) -> AnyModel:
+        return self.models[min(self.models)]
 
     @property
     def key(self) -> str:
@@ -48,14 +55,14 @@ def corpus_hashes(submission: Submission) -> list[str]:
     return hashes
 
 
-def resolve_model(file: FileSpec, path: list[str], spec: Weights | Api, grants: Grants) -> AnyModel:
+def resolve_model(file: FileSpec, path: list[str], spec: Weights | Api, grants: Grants, seed: int = 0) -> AnyModel:
     """The model that `file` names under the keys `path`."""
     key = "base_url" if isinstance(spec, Api) else "name"
     try:
         if isinstance(spec, Api):
             return resolve_endpoint(spec, grants.hosts)
         model = resolve(spec, spec.dtype, grants.code)
-        model, key = model if spec.pretrained else untrained(model), "adapter"
+        model, key = model if spec.pretrained else untrained(model, seed), "adapter"
         return model.adapted(resolve_adapter(spec.adapter, model)) if spec.adapter else model
     except InputError as error:
         raise file.fault([*path, key], str(error)) from None
@@ -63,7 +70,12 @@ def resolve_model(file: FileSpec, path: list[str], spec: Weights | Api, grants: 
 
 def resolve_entrant(submission: Submission, grants: Grants) -> Entrant:
     hashes = corpus_hashes(submission)
-    model, elaborator = resolve_model(submission, ["model"], submission.model, grants), None
+    spec, seeds = submission.model, sorted(submission.seeds)
+    if isinstance(spec, Weights) and not spec.pretrained:
+        models = {seed: resolve_model(submission, ["model"], spec, grants, seed) for seed in seeds}
+    else:
+        models = dict.fromkeys([0, *seeds], resolve_model(submission, ["model"], spec, grants))
+    model, elaborator = models[seeds[0]], None
     if (imagination := submission.method.imagination) and imagination.model:
         elaborator = resolve_model(submission, ["method", "imagination", "model"], imagination.model, grants)
     checkpoints = {}
@@ -71,5 +83,26 @@ def resolve_entrant(submission: Submission, grants: Grants) -> Entrant:
         folders = submission.model.checkpoint_folders
         for folder in folders:
             name = folder.relative_to(Path(os.path.commonpath([each.parent for each in folders]))).as_posix()
-            checkpoints[name] = model.checkpoint(folder, folder_hash(folder), saved_labels(folder))
-    return Entrant(submission, model, elaborator, checkpoints, hashes)
+            try:
+                checkpoints[name] = _resolve_checkpoint(model, folder)
+            except InputError as error:
+                raise submission.fault(["model", "checkpoints"], str(error)) from None
+    return Entrant(submission, models, elaborator, checkpoints, hashes)
+
+
+def _resolve_checkpoint(base: LocalModel, folder: Path) -> LocalModel:
+    """One that was trained elsewhere: an adapter for the base, or a whole model."""
+    if is_adapter(folder):
+        return base.adapted(resolve_adapter(Repository.from_argument(folder), base))
+    model = resolve(Repository.from_argument(folder), base.dtype, base.trusted)
+    if has_tokenizer(folder):
+        return model
+    model = replace(model, tokenizer_of=base)
+    rows, tokenizer = load_tokenizer(model).shape.vocabulary, load_tokenizer(base)
+    # One more row is taken for a pad token, which no text holds.
+    if rows not in (tokenizer.shape.vocabulary, len(tokenizer.raw), len(tokenizer.raw) + 1):
+        raise InputError(
+            f"{folder} has {rows:,} tokens and no tokenizer, and that of {base.name} has {len(tokenizer.raw):,}; "
+            "save its own tokenizer in it"
+        )
+    return model

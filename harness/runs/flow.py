@@ -78,7 +78,7 @@ class _Answering(Steps):
                 model,
                 method,
                 Exam(self.task.name, self.task.kind, items, self.dataset.labels, solved),
-                seed if solved or (isinstance(model, Endpoint) and method.name == "answer") else 0,
+                seed if solved or self.samples or (isinstance(model, Endpoint) and method.name == "answer") else 0,
             )
             for (origin, seed, model), items in zip(runs, versions, strict=True)
         ]

@@ -104,12 +104,14 @@ class _Planner:
             sample = job.texts.inputs[:: 1 + len(job.texts.inputs) // _SAMPLE]
             tokens = sum(len(each["input_ids"]) for each in tokenizer.probed(Classify(sample), tokenizer.window))
             return Estimate(tokens * len(job.texts.inputs) // len(sample), disk=job.files.size)
-        model = job.model.base if isinstance(job.model, LocalModel) else job.model
-        key = model.key, job.inputs, job.model.labels if isinstance(job.model, LocalModel) else None
+        try:
+            ruler = ruler_for(job.model)
+        except InputError as error:
+            raise self.submission.fault(["model", "name"], str(error)) from None
+        key = job.inputs, (ruler.raw, ruler.shape) if isinstance(ruler, Tokenizer) else job.model.key
         if key not in self._estimates:
-            place: list[str | int] = ["model", "name"]
             try:
-                ruler = ruler_for(job.model)
+                place: list[str | int]
                 if isinstance(job, Train):
                     stages = [
                         number for number, grid in enumerate(self.submission.training) if job.stage in grid.options
@@ -124,7 +126,7 @@ class _Planner:
                             "adapter that was saved with one, or train one with `stage: classification`"
                         )
                     request = job.request() if isinstance(job, Elaborate) else job.prepare().request
-                    check_family(model, request)
+                    check_family(job.model, request)
                     self._estimates[key] = _request_estimate(request, ruler)
             except InputError as error:
                 raise self.submission.fault(place, str(error)) from None
@@ -153,19 +155,15 @@ def _items(job: Job) -> int | None:
 
 
 def _training_estimate(job: Train) -> Estimate | None:
-    stage, base, tokenizer = job.stage, job.model.base, load_tokenizer(job.model.base)
+    stage, base, tokenizer = job.stage, job.model.base, load_tokenizer(job.model)
     family = tokenizer.shape.family
     if stage.stage == "causal-lm" and family != "decoder":
         raise InputError(f"causal-lm trains decoders, and {base.name} is an {family}; use one like gpt2")
     if stage.stage == "masked-lm" and (family != "encoder" or tokenizer.raw.mask_token_id is None):
         raise InputError(f"masked-lm trains encoders that have a mask token, unlike {base.name}; use one like BERT")
-    if job.model.adapter and job.model.adapter.library == "peft":
-        raise InputError("a PEFT adapter can be scored, but not trained on; merge it into its model and name that")
-    from harness.models.adapting import check_adapter
-    from harness.models.untrained import count_weights
+    from harness.training.trainee import count_saved_weights
 
-    weights = check_adapter(stage.adapter, base, "classify" if job.labels else "language") if stage.adapter else 0
-    weights = weights or (0 if job.model.adapter else count_weights(base))
+    weights = count_saved_weights(stage, job.model, "classify" if job.labels else "language")
     kept = stage.checkpoint_count if stage.KEEPS_EVERY_CHECKPOINT else 1
     states = (
         min(stage.checkpoint_count - 1, 2) * 3 * (stage.trains != "head")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.data.dataset import Dataset
+from harness.methods import lm_eval
 from harness.models.source import LocalModel
 from harness.results.format import Candidate, Prediction, ProbeInfo, Training, describe
 from harness.runs.cache import Output, job_folder
@@ -46,6 +47,8 @@ class Evaluation:
     """For each job's key, its phase and its output."""
     checkpoints: list[Path]
     """If it trained, the chosen checkpoint's folder for each seed."""
+    seeds: tuple[int, ...]
+    is_random: bool
     probe: ProbeInfo | None = None
 
 
@@ -61,7 +64,9 @@ class Steps:
     def __init__(self, entrant: Entrant, dataset: Dataset) -> None:
         self.entrant, self.dataset = entrant, dataset
         self.submission, self.task = entrant.submission, dataset.task
-        self.seeds = self.submission.run_seeds
+        self.samples = bool(dataset.grader) and lm_eval.is_random([e.item for e in dataset.splits["test"]])
+        self.is_random = self.samples or self.submission.is_random
+        self.seeds = tuple(sorted(self.submission.seeds)) if self.is_random else (0,)
         self.training: list[Training] = []
         self.outputs: dict[str, tuple[str, Output]] = {}
 
@@ -77,7 +82,7 @@ class Steps:
     def checkpoints(self) -> Flow[Checkpoints]:
         ready = self.entrant.checkpoints
         found: Checkpoints = {(("checkpoint", n),): dict.fromkeys(self.seeds, model) for n, model in ready.items()}
-        found = found or {(): dict.fromkeys(self.seeds, self.entrant.model)}
+        found = found or {(): {seed: self.entrant.models[seed] for seed in self.seeds}}
         for number in range(len(self.submission.training)):
             found = yield from self.train(number, found)
         return found
@@ -122,4 +127,6 @@ class Steps:
     ) -> Evaluation:
         models = [model for by_seed in chosen.values() for model in by_seed.values() if self.training]
         folders = [m.adapter.folder if m.adapter else m.folder for m in models if isinstance(m, LocalModel)]
-        return Evaluation(dev, test, self.training, self.outputs, list(filter(None, folders)), probe)
+        return Evaluation(
+            dev, test, self.training, self.outputs, list(filter(None, folders)), self.seeds, self.is_random, probe
+        )

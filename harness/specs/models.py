@@ -12,6 +12,8 @@ from harness.errors import quote
 from harness.specs.base import KeyFault, OneOrMore, Portable, Spec, Text, beside, is_unset, shorthand
 from harness.specs.sources import WebAddress
 
+_CONFIGS = ("config.json", "adapter_config.json")
+
 
 def _hub_id_or_folder(value: Any) -> Any:
     if not isinstance(value, str) or not value:
@@ -24,17 +26,17 @@ def _hub_id_or_folder(value: Any) -> Any:
 
 
 def _folders(pattern: str) -> list[Path]:
-    """The model folders that a path or glob names, with checkpoint-900 before checkpoint-1000."""
+    """The folders of models or adapters that a path or glob names, with checkpoint-900 before checkpoint-1000."""
     found = [Path(pattern)] if Path(pattern).is_dir() else map(Path, glob.glob(pattern))  # noqa: PTH207
     return sorted(
-        (folder for folder in found if (folder / "config.json").is_file()),
+        (folder for folder in found if any((folder / name).is_file() for name in _CONFIGS)),
         key=lambda folder: [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(folder))],
     )
 
 
 def _pattern(value: Any) -> Any:
     if isinstance(value, str) and not _folders(str(beside(value))):
-        raise ValueError(f"no folder with a config.json matches {beside(value)}; check the path")
+        raise ValueError(f"no folder of a model or adapter matches {beside(value)}; check the path")
     return str(beside(value)) if isinstance(value, str) else value
 
 
@@ -79,7 +81,7 @@ class Weights(Repository):
     @model_validator(mode="after")
     def _adapter_or_checkpoints(self) -> Self:
         if self.adapter and self.checkpoints:
-            raise KeyFault(["adapter"], "`checkpoints` are whole models; keep one of the two keys")
+            raise KeyFault(["adapter"], "`checkpoints` can be adapters too; keep one of the two keys")
         if not self.pretrained and (self.adapter or self.checkpoints):
             raise KeyFault(["pretrained"], "an `adapter` or `checkpoints` bring trained weights; remove the key")
         return self

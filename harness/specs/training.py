@@ -8,14 +8,16 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Discriminator,
     Field,
     SerializerFunctionWrapHandler,
+    Tag,
     model_serializer,
     model_validator,
 )
 
 from harness.errors import InputError, quote
-from harness.specs.base import KeyFault, OneOrMore, Spec, beside, is_unset
+from harness.specs.base import KeyFault, OneOrMore, Spec, Text, beside, is_unset
 from harness.specs.document import Block, read_document
 from harness.specs.shipped import find, is_yaml, shipped
 from harness.specs.sources import Corpus
@@ -55,11 +57,34 @@ def _adapter_kind(value: str) -> str:
     return value
 
 
+class Lora(Spec):
+    """An adapter of PEFT. The keys are those of its `LoraConfig`."""
+
+    peft: Literal["lora"]
+    r: Annotated[int, Field(gt=0, le=4096)] = 8
+    lora_alpha: Rate = 8
+    lora_dropout: Annotated[float, Field(ge=0, lt=1)] = 0
+    target_modules: OneOrMore[Text] | None = None
+    """By default, every linear layer of the model's blocks."""
+    use_rslora: bool = False
+    use_dora: bool = False
+
+    def __str__(self) -> str:
+        changed = self.model_dump(mode="json", exclude={"peft"}, exclude_defaults=True)
+        return " ".join(["peft lora", *(f"{key}={value}" for key, value in changed.items())])
+
+
+NewAdapter = Annotated[
+    Annotated[str, AfterValidator(_adapter_kind), Tag("adapters")] | Annotated[Lora, Tag("of peft")],
+    Discriminator(lambda value: "adapters" if isinstance(value, str) else "of peft"),
+]
+
+
 class BaseStage(Spec):
     KEEPS_EVERY_CHECKPOINT: ClassVar[bool] = False
 
     stage: str
-    adapter: Annotated[str, AfterValidator(_adapter_kind)] | None = Field(None, exclude_if=is_unset)
+    adapter: NewAdapter | None = Field(None, exclude_if=is_unset)
     trains: Trains | None = Field(None, exclude_if=is_unset)
     batch_size: Count
     epochs: Count
@@ -73,6 +98,12 @@ class BaseStage(Spec):
     @property
     def checkpoint_count(self) -> int:
         return self.checkpoints or self.epochs
+
+    @property
+    def adapter_library(self) -> Literal["adapters", "peft"] | None:
+        if self.adapter is None:
+            return None
+        return "peft" if isinstance(self.adapter, Lora) else "adapters"
 
     def steps(self, examples: int) -> int:
         return self.epochs * math.ceil(examples / self.batch_size)
@@ -169,8 +200,12 @@ class Grid(Spec):
     @model_serializer(mode="wrap")
     def _as_written(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         dumps = serialize(self)["options"]
-        lists = {key: list(dict.fromkeys(getattr(option, key) for option in self.options)) for key in self.varied}
-        return dict(dumps[0]) | lists
+        written = dict(dumps[0])
+        for key in self.varied:
+            values = {getattr(option, key): dump.get(key) for option, dump in zip(self.options, dumps, strict=True)}
+            # A key that is at its default may be left out of a dump.
+            written[key] = [value if dumped is None else dumped for value, dumped in values.items()]
+        return written
 
     @property
     def first(self) -> Stage:

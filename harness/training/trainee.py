@@ -6,14 +6,17 @@ from typing import Any
 
 import torch
 
-from harness.errors import InputError
+from harness.errors import InputError, first_line
 from harness.models import adapting
+from harness.models.adapter_files import has_adapters_library
 from harness.models.linear import speed_up
-from harness.models.loading import load_base, loader_for, loading_errors, refuse_missing
+from harness.models.loading import load_base, loader_for, loading_errors
 from harness.models.requests import Head
-from harness.models.source import LocalModel, fetch_weights
-from harness.models.tokenizer import load_tokenizer
-from harness.specs.training import BaseStage
+from harness.models.sentence_files import copy_pooling
+from harness.models.source import LocalModel, fetch_tokenizer, fetch_weights, has_tokenizer
+from harness.models.tokenizer import load_config, load_tokenizer
+from harness.models.weights import refuse_missing
+from harness.specs.training import BaseStage, Lora
 
 _HEAD_SPREAD = 0.02
 
@@ -24,32 +27,39 @@ class Trainee:
     ) -> None:
         self.source, self.head, self.labels = source, head, dict(enumerate(labels))
         self.tokenizer, self.folder = load_tokenizer(source), fetch_weights(source)
-        self.has_adapter = bool(stage.adapter or source.adapter)
-        self.trains = stage.trains or ("adapter" if self.has_adapter else "model")
+        self.library = source.adapter.library if source.adapter else stage.adapter_library
+        self.trains = stage.trains or ("adapter" if self.library else "model")
         with loading_errors(self.folder):
-            self.model = self._adapted(stage.adapter) if self.has_adapter else self._whole()
+            if self.library == "peft":
+                self.model = self._with_peft(stage)
+            else:
+                self.model = self._with_adapters(stage) if self.library else self._whole()
             self.model.to(device)
         self.weights = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
         if not self.weights:
             raise InputError(f"the head of {source.base.name} is its embeddings, so it can't be trained alone")
         config = self.model.config.get_text_config()
-        if head == "classify" and config.pad_token_id is None:
+        if head == "classify" and getattr(config, "pad_token_id", None) is None:
             config.pad_token_id = self.tokenizer.raw.pad_token_id or self.tokenizer.raw.eos_token_id or 0
         if stage.precision == "float32":
             speed_up(self.model, training=True)
-        elif self.has_adapter:  # or else autocast would convert the frozen layers again in every pass
+        elif self.library == "adapters":  # Otherwise autocast would convert the frozen layers again in every pass.
             for name, layer in self.model.named_modules():
                 if isinstance(layer, torch.nn.Linear) and _is_frozen_body(self.model, name, layer):
                     layer.weight.data = layer.weight.data.bfloat16()
 
     def save(self, folder: Path) -> None:
-        if self.has_adapter:
-            self.model.config.name_or_path = "" if self.source.folder else self.source.name  # it is saved as the base
-            name = self.model.active_adapters.first()
-            with self.model.register_state_dict_post_hook(lambda _, state, *__: _unshare(name, state)):
-                self.model.save_adapter(str(folder), name, with_head=self.head == "classify", use_safetensors=True)
+        base = "" if self.source.folder else self.source.name
+        if self.library == "peft":
+            from harness.models import peft_adapters
+
+            peft_adapters.save(self.model, folder, self.head, list(self.labels.values()), base)
+        elif self.library:
+            adapting.save(self.model, folder, self.head, base)
         else:
             self.model.save_pretrained(folder)
+            copy_pooling(fetch_tokenizer(self.source.base), folder)
+        if not self.library or (self.source.adapter and has_tokenizer(self.source.adapter.folder)):
             self.tokenizer.raw.save_pretrained(folder)
 
     def _load(self) -> tuple[Any, set[str]]:
@@ -57,11 +67,9 @@ class Trainee:
         named = {"id2label": self.labels, "label2id": {name: number for number, name in self.labels.items()}}
         config = named | {"problem_type": "single_label_classification"} if self.labels else {}
         model, missing = load_base(self.source, loader_for(self.tokenizer.shape.family, self.head), "float32", **config)
-        if self.labels:  # a head that the model brought along is for other labels
+        if self.labels:  # A head that the model brought along is for other labels.
             body = set(model.base_model.modules())
-            output = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear) and layer not in body][
-                -1
-            ]
+            *_, output = (each for each in model.modules() if isinstance(each, torch.nn.Linear) and each not in body)
             output.weight.data.normal_(std=_HEAD_SPREAD)
             if output.bias is not None:
                 output.bias.data.zero_()
@@ -75,16 +83,36 @@ class Trainee:
             weight.requires_grad_(self.trains == "model" or name in head)
         return model
 
-    def _adapted(self, kind: str | None) -> Any:
+    def _with_peft(self, stage: BaseStage) -> Any:
+        """A language model's head stays as it is. A classification head is trained in full, with any new pooler."""
+        from harness.models import peft_adapters
+
+        model, missing = self._load()
+        head = _head_weights(model) | {name for name in missing if "pooler." in name} if self.labels else set()
+        modules = sorted(
+            {f"{name.partition('pooler.')[0]}pooler" if "pooler." in name else name.partition(".")[0] for name in head}
+        )
+        if self.source.adapter:
+            missing -= peft_adapters.attach(model, self.source.adapter, modules)
+        else:
+            assert isinstance(stage.adapter, Lora)
+            peft_adapters.add(model, stage.adapter, modules)
+        refuse_missing(self.folder, missing - head)
+        for name, weight in model.named_parameters():
+            if self.trains == "head" and not name.startswith(tuple(modules)):
+                weight.requires_grad_(False)
+        return model
+
+    def _with_adapters(self, stage: BaseStage) -> Any:
         """A language model's head stays as it is, since only the adapter is saved."""
-        is_flexible = bool(self.labels) and adapting.has_flexible_heads(self.folder)
+        is_flexible = bool(self.labels) and adapting.has_flexible_heads(load_config(self.source))
         model, missing = load_base(self.source, None, "float32") if is_flexible else self._load()
         head = _head_weights(model) if self.labels else set()
         refuse_missing(self.folder, (name for name in missing - head if not (is_flexible and "pooler." in name)))
         if self.source.adapter:
             adapting.attach(model, self.source.adapter, self.head, with_head=False)
         else:
-            adapting.add_adapter(model, kind, self.head)
+            adapting.add(model, str(stage.adapter), self.head)
         adapter = model.active_adapters.first()
         model.train_adapter(adapter)
         body = set(model.base_model.parameters())
@@ -99,14 +127,42 @@ class Trainee:
         return model
 
 
+def count_saved_weights(stage: BaseStage, source: LocalModel, head: Head) -> int:
+    """From a model without weights, so that a wrong adapter is refused before any are downloaded."""
+    # Without the library, the stage will run in a container that has it.
+    if source.adapter or (stage.adapter_library == "adapters" and not has_adapters_library()):
+        return 0
+    is_decoder = load_tokenizer(source).shape.family == "decoder"
+    loader = loader_for("decoder", "language" if is_decoder and not isinstance(stage.adapter, str) else "embed")
+    with loading_errors(fetch_tokenizer(source.base)), torch.device("meta"):
+        model = loader.from_config(load_config(source.base), trust_remote_code=source.trusted)
+        size = int(model.num_parameters())
+        try:
+            if isinstance(stage.adapter, Lora):
+                from harness.models import peft_adapters
+
+                peft_adapters.add(model, stage.adapter.model_copy(update={"use_dora": False}))
+            elif stage.adapter:
+                adapting.add(model, stage.adapter, head)
+        except (
+            ValueError,
+            TypeError,
+            LookupError,
+            ArithmeticError,
+            AssertionError,
+            AttributeError,
+            RuntimeError,
+        ) as error:
+            problem = f"{stage.adapter_library} can't add {stage.adapter} to {source.base.name}"
+            raise InputError(f"{problem}: {first_line(error)}") from None
+    if model.num_parameters() > 2 * size + 10**8:
+        raise InputError(f"{stage.adapter} would be larger than the model; choose a smaller one")
+    return int(model.num_parameters() - size) if stage.adapter else size
+
+
 def _head_weights(model: Any) -> set[str]:
     body = set(model.base_model.parameters())
     return {name for name, weight in model.named_parameters(remove_duplicate=False) if weight not in body}
-
-
-def _unshare(name: str, state: dict[str, torch.Tensor]) -> None:
-    """Some kinds of adapter have one weight under several names, which safetensors refuses."""
-    state.update({key: weight.clone() for key, weight in state.items() if name in key})
 
 
 def _is_frozen_body(model: Any, name: str, layer: Any) -> bool:
