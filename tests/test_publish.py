@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.results.format import SCHEMA_VERSION
+from harness.results.privacy import with_hashed_ids
 from harness.results.store import read_record
 from harness.scoring.summary import summarise
 from tests.conftest import ROOT
@@ -27,8 +28,9 @@ def test_a_published_result_is_whole_compressed_and_without_text(finished):
     assert "--task" in harness("publish", "runs/mine", status=2).stderr
     publish()
     published, own = read_record(Path("leaderboard/results/mine/claims")), read_record(finished)
-    own.result.run_by = "submitter"
-    assert published == own
+    assert published.result.run_by == "submitter" and published.result.selected == own.result.selected
+    for name in ("predictions", "dev", "baselines"):
+        assert getattr(published, name) == with_hashed_ids(getattr(own, name))
     assert "self-reported</small>" in Path("leaderboard/index.html").read_text()
     files = snapshot("leaderboard")
     assert "results/mine/claims/predictions.jsonl.gz" in files and b"mine" in files["index.html"]

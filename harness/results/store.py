@@ -17,7 +17,7 @@ from harness.errors import InputError
 from harness.files import replacing, write_atomic
 from harness.hashing import digest, file_sha256
 from harness.results.format import RANDOM, SCHEMA_VERSION, Prediction, Result
-from harness.results.privacy import hashed
+from harness.results.privacy import hashed, public_result
 
 Lines = Literal["predictions", "dev", "baselines"]
 OnDamage = Callable[[InputError], None]
@@ -178,7 +178,7 @@ def write_record(folder: Path, record: Record, compress: bool = False) -> None:
             plain, compressed = _files(folder, name)
             data = b"".join(_PREDICTION.dump_json(row, exclude_defaults=True) + b"\n" for row in getattr(record, name))
             write_atomic(compressed if compress else plain, gzip.compress(data, mtime=0) if compress else data)
-    write_atomic(folder / "result.json", record.result.model_dump_json(indent=1) + "\n")
+    write_atomic(folder / "result.json", public_result(record.result).model_dump_json(indent=1) + "\n")
     if is_complete:
         _drop_equal(folder, _identity(record.result, record.predictions))
 

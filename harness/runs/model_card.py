@@ -7,6 +7,7 @@ import yaml
 
 from harness.models.adapter_files import Adapter, is_adapter, read_adapter
 from harness.results.format import Result
+from harness.results.privacy import public_result
 
 BASE_FOLDER = "base"
 _LOADERS = {
@@ -23,6 +24,7 @@ _INPUTS = {
 
 
 def model_card(result: Result, seed: int, checkpoint: Path, has_own_base: bool) -> str:
+    result = public_result(result)
     assert result.model
     model, task = result.model, result.task
     adapter = read_adapter(checkpoint, "") if is_adapter(checkpoint) else None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from harness.data.dataset import Dataset, load_dataset
 from harness.errors import InputError
 from harness.results.format import Prediction
-from harness.results.privacy import is_hashed, with_hashed_ids
+from harness.results.privacy import is_hashed, with_hashed_ids, with_numbered_checkpoints
 from harness.results.store import (
     OVERALL_BEST,
     Record,
@@ -88,12 +89,22 @@ def publish(records: dict[Path, Record], results: Path, by_project: bool) -> dic
 def _replace(folder: Path, record: Record | None) -> Path | None:
     """Put the record, or nothing, in the place of a published result. Give that one's new folder, if it differs."""
     before = displaced_results(folder)
+    with suppress(InputError):  # what is kept stays public, and an older harness may have left private text in it
+        write_record(folder, _public(read_record(folder)), compress=True)
     if record:
-        write_record(folder, record, compress=True)
+        write_record(folder, _public(record), compress=True)
     else:
         set_aside(folder)
     archive_previous(folder)
     return next((place for key, place in displaced_results(folder).items() if key not in before), None)
+
+
+def _public(record: Record) -> Record:
+    """The ids and groups of a shipped task are public already. Those of other tasks may name people."""
+    result = with_numbered_checkpoints(record.result)
+    if result.task.reference in shipped("tasks") or is_hashed(record.predictions):
+        return replace(record, result=result)
+    return summarise(Record(result, *map(with_hashed_ids, (record.predictions, record.dev, record.baselines))))
 
 
 def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:

@@ -10,7 +10,7 @@ from harness.methods.imagination import lacks_elaboration
 from harness.models.source import LocalModel
 from harness.results import format as stored
 from harness.results.format import Result
-from harness.results.privacy import public_slices
+from harness.results.privacy import public_result, public_slices
 from harness.results.store import Record
 from harness.runs.cache import cached_baselines, current_image, versions
 from harness.runs.entrant import Entrant
@@ -131,7 +131,7 @@ def complete_record(entrant: Entrant, dataset: Dataset, evaluation: Evaluation, 
     slices = {example.item.id: public_slices(example.slices) for example in dataset.splits["test"]}
     return summarise(
         Record(
-            result.model_copy(update=details),
+            public_result(result.model_copy(update=details)),
             [replace(row, slices=slices[row.id]) for row in evaluation.test.rows],
             [replace(row, candidate=number) for number, attempt in enumerate(evaluation.dev) for row in attempt.rows],
             cached_baselines(dataset),
