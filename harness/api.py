@@ -59,7 +59,7 @@ def load_results(folder: Place | None = None) -> pandas.DataFrame:
     found = []
     for place in submission_folders(root) or [root]:
         results = [stored.result for stored in read_submission(place).values()]
-        name = place.resolve().parent.name if (place / "result.json").exists() else place.resolve().name
+        name = results[0].submission.name if (place / "result.json").exists() else place.resolve().name
         found += [(name, each, "earlier version" if outdated(each, results) else each.status) for each in results]
     return _frame(found)
 

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import adapters
 import numpy as np
 import pytest
 import torch
@@ -18,6 +17,7 @@ from harness.models.source import LocalModel, resolve_adapter
 from harness.specs.models import Repository
 from tests.toys import harness, local_model, predictions, save_bert, submission
 
+adapters = pytest.importorskip("adapters")
 pytestmark = pytest.mark.adapters
 
 TEXTS = ["the cat is good .", "the owl is so so so bad , see the owl run ."]

@@ -9,15 +9,17 @@ import sys
 import textwrap
 from pathlib import Path
 
-import adapters
 import pytest
 import torch
 import transformers
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from sklearn.metrics import f1_score
 
+from harness.models import adapting
+from harness.models.adapter_files import has_adapters_library
 from harness.models.tokenizer import load_tokenizer
 from harness.specs.training import MaskedLM
 from harness.training import loop
@@ -28,9 +30,15 @@ from tests import toys
 from tests.toys import ANIMALS, harness, local_model, save_bert, snapshot, submission, write, write_csv
 
 pytestmark = pytest.mark.usefixtures("reviews")
+ADAPTER_KINDS = list(adapting.library().ADAPTER_CONFIG_MAP) if has_adapters_library() else ["seq_bn"]
 RESULT = "runs/mine/reviews"
 CLASSIFY = {"stage": "classification", "batch_size": 8, "epochs": 2, "learning_rate": 0.01}
 FILL = {"stage": "masked-lm", "corpus": "stories", "block_size": 16, "epochs": 3, "learning_rate": 0.01}
+LORA = {"adapter": {"peft": "lora", "r": 4}}
+
+
+def of_adapters(*values):
+    return pytest.param(*values, marks=pytest.mark.adapters)
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +62,9 @@ def run(model, training, *options, status=0, method="classifier", **more):
 
 def card_code(folder):
     block = re.search(r"## Use\n\n(.*?)\n\n\S", Path(folder, "README.md").read_text(), re.DOTALL)[1]
-    return textwrap.dedent(block).replace('folder = "."', f"folder = {str(folder)!r}")
+    base = yaml.safe_load(Path("mine.yaml").read_text())["model"]["name"]
+    code = re.sub(r"(?m)^base = .*", f"base = {base!r}", textwrap.dedent(block))
+    return code.replace('folder = "."', f"folder = {str(folder)!r}")
 
 
 def as_its_card_says(folder):
@@ -76,12 +86,15 @@ def plain_logits(model, tokenizer, split, *premise):
     [
         CLASSIFY,
         CLASSIFY | {"trains": "head"},
-        CLASSIFY | {"adapter": "seq_bn"},
-        CLASSIFY | {"adapter": "lora[r=4]"},
-        CLASSIFY | {"adapter": "prefix_tuning_flat[prefix_length=2]"},
-        [FILL | {"adapter": "seq_bn"}, CLASSIFY],
-        [FILL | {"adapter": "seq_bn"}, CLASSIFY | {"trains": "head"}],
-        [FILL, CLASSIFY | {"adapter": "seq_bn"}],
+        of_adapters(CLASSIFY | {"adapter": "seq_bn"}),
+        of_adapters(CLASSIFY | {"adapter": "lora[r=4]"}),
+        of_adapters(CLASSIFY | {"adapter": "prefix_tuning_flat[prefix_length=2]"}),
+        of_adapters([FILL | {"adapter": "seq_bn"}, CLASSIFY]),
+        of_adapters([FILL | {"adapter": "seq_bn"}, CLASSIFY | {"trains": "head"}]),
+        of_adapters([FILL, CLASSIFY | {"adapter": "seq_bn"}]),
+        CLASSIFY | LORA,
+        [FILL | LORA, CLASSIFY | {"trains": "head"}],
+        [FILL, CLASSIFY | LORA],
         [FILL, CLASSIFY | {"trains": "head"}],
     ],
     ids=str,
@@ -105,6 +118,7 @@ def test_an_export_loads_as_its_card_says_and_gives_the_results_predictions_and_
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.adapters
 def test_an_adapter_learns_the_task_and_stores_only_what_was_trained(bert, precision):
     run(bert, CLASSIFY | {"adapter": "seq_bn[reduction_factor=2]", "epochs": 30, "precision": precision})
     (log,) = result()["training"]
@@ -124,7 +138,8 @@ def test_training_stops_once_dev_has_not_gained_for_its_patience(bert):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [kind for kind in adapters.ADAPTER_CONFIG_MAP if kind not in ("mtl_lora", "direft")])
+@pytest.mark.adapters
+@pytest.mark.parametrize("kind", [kind for kind in ADAPTER_KINDS if kind not in ("mtl_lora", "direft")])
 def test_every_kind_of_adapter_is_scored_as_it_was_trained(kind):
     rows = [[f"{animal} {mood}", mood] for animal in ANIMALS[:6] for mood in ("good", "bad")]
     write_csv("dev.csv", [["text", "label"], *rows])  # of one length, since padding shows through some kinds
@@ -150,7 +165,7 @@ def test_bertjes_recipe_runs_on_multilingual_bert():
     assert [["good", "bad"][i] for i in guesses] == [row["prediction"] for row in predictions()]
 
 
-@pytest.mark.parametrize("more", [{}, {"adapter": "seq_bn"}], ids=str)
+@pytest.mark.parametrize("more", [{}, LORA, of_adapters({"adapter": "seq_bn"})], ids=str)
 @pytest.mark.parametrize("family", ["modernbert", "qwen2", "roberta", "distilbert", "deberta-v2", "t5"])
 def test_other_architectures_are_scored_and_exported_as_they_were_trained(bert, family, more):
     small = {"num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 2, "num_key_value_heads": 2}
@@ -209,7 +224,7 @@ def test_classification_gives_the_losses_of_a_plain_loop(tmp_path, monkeypatch):
 
 
 def test_masked_lm_starts_from_the_pretrained_head_and_its_export_has_its_loss(bert):
-    run(bert, FILL | {"adapter": "lora"}, method="similarity")
+    run(bert, FILL | LORA, method="similarity")
     harness("export", RESULT, "exported")
     tokenizer = load_tokenizer(local_model(bert))
     blocks = make_blocks(MaskedLM(**FILL), tokenizer, 0)
@@ -244,6 +259,7 @@ def test_a_grid_is_chosen_on_the_mean_dev_score_and_each_seed_exports_its_own(be
     harness("publish", "runs/mine", "--task", "reviews.yaml", "--check")
 
 
+@pytest.mark.adapters
 def test_a_causal_adapter_is_exported_at_the_chosen_checkpoint(tiny):
     recipe = {"stage": "causal-lm", "corpus": "stories", "block_size": 32, "checkpoints": 2, "adapter": "lora"}
     run(tiny, recipe | {"learning_rate": [0.01, 0.1]}, method="likelihood")
@@ -255,7 +271,7 @@ def test_a_causal_adapter_is_exported_at_the_chosen_checkpoint(tiny):
     assert predictions("runs/again/reviews") == trained and as_its_card_says("exported")[0].active_adapters
 
 
-@pytest.mark.parametrize("more", [{}, {"adapter": "seq_bn"}], ids=str)
+@pytest.mark.parametrize("more", [{}, LORA, of_adapters({"adapter": "seq_bn"})], ids=str)
 def test_a_gpt2_head_reads_the_last_real_token(tiny, more):
     run(tiny, CLASSIFY | more)
     harness("export", RESULT, "exported")
@@ -267,6 +283,7 @@ def test_a_gpt2_head_reads_the_last_real_token(tiny, more):
     assert [["good", "bad"][i] for i in guesses] == [row["prediction"] for row in predictions()]
 
 
+@pytest.mark.adapters
 def test_an_adapter_gives_the_same_logits_in_a_new_process_and_an_error_without_its_head(bert):
     task = (
         Path("reviews.yaml")
@@ -290,8 +307,9 @@ def test_an_adapter_gives_the_same_logits_in_a_new_process_and_an_error_without_
     assert "lacks its head's weights" in harness("run", "--submission", file, status=2).output
 
 
-def test_an_interrupted_adapter_goes_on_to_the_weights_of_an_unbroken_one(bert, monkeypatch):
-    recipe = [FILL | {"adapter": "seq_bn"}, CLASSIFY | {"epochs": 3}]
+@pytest.mark.parametrize("adapter", [LORA, of_adapters({"adapter": "seq_bn"})], ids=str)
+def test_an_interrupted_adapter_goes_on_to_the_weights_of_an_unbroken_one(bert, monkeypatch, adapter):
+    recipe = [FILL | adapter, CLASSIFY | {"epochs": 3}]
     run(bert, recipe)
     whole, save = result()["training"], loop._Loop._save_state
     shutil.rmtree("cache")
@@ -331,10 +349,10 @@ def test_an_export_overwrites_nothing_and_needs_the_checkpoint(bert):
 @pytest.mark.parametrize(
     ("training", "message"),
     [
-        (CLASSIFY | {"adapter": "seqbn"}, 'use "seq_bn"'),
-        (CLASSIFY | {"adapter": "lora[rank=4]"}, "can't add"),
-        (CLASSIFY | {"adapter": "direft"}, "use noreft"),
-        (CLASSIFY | {"adapter": "lora[r=1000000000]"}, "larger than the model"),
+        of_adapters(CLASSIFY | {"adapter": "seqbn"}, 'use "seq_bn"'),
+        of_adapters(CLASSIFY | {"adapter": "lora[rank=4]"}, "can't add"),
+        of_adapters(CLASSIFY | {"adapter": "direft"}, "use noreft"),
+        of_adapters(CLASSIFY | {"adapter": "lora[r=1000000000]"}, "larger than the model"),
         (CLASSIFY | {"adapter": "/etc/adapter.json"}, "no kind of adapter"),
         (CLASSIFY | {"learning_rate": [0.1, "fast"]}, 'training.learning_rate: found "fast"'),
         (CLASSIFY | {"learning_rate": ["1e-4", "0.0001"]}, "twice"),
@@ -345,7 +363,7 @@ def test_an_export_overwrites_nothing_and_needs_the_checkpoint(bert):
         (FILL, "needs a head"),
         ([FILL | {"adapter": "lora"}, CLASSIFY | {"adapter": "seq_bn"}], "goes on with the adapter"),
         ([FILL | {"adapter": "lora"}, CLASSIFY | {"trains": "model"}], "goes on with the adapter"),
-        ([FILL | {"adapter": "prompt_tuning"}, CLASSIFY], "classification only"),
+        of_adapters([FILL | {"adapter": "prompt_tuning"}, CLASSIFY], "classification only"),
         ([FILL | {"stage": "causal-lm"}, CLASSIFY], "trains decoders"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -95,8 +95,9 @@ def publish(
     check_target(site)
     replaced = publishing.publish(records, site / "results", by_project)
     for target in records:
-        note = ", in place of a result of another model, recipe, method or items" if target in replaced else ""
-        say(f"published {site / 'results' / target}{note}")
+        say(f"published {site / 'results' / target}")
+        if place := replaced.get(target):
+            say(f"  in place of a result of another model, recipe, method or items, which is now in {place}")
     say(f"Page: {render([site / 'results'], site)}")
 
 

@@ -14,6 +14,7 @@ from harness.models.endpoint import Endpoint
 from harness.models.requests import Estimate, Generate
 from harness.models.served import identify, last_seen
 from harness.models.spending import Spending
+from harness.results.privacy import public_name
 from harness.runs.affording import check_endpoint
 from harness.runs.cache import stored_output
 from harness.runs.entrant import resolve_model
@@ -96,10 +97,7 @@ class CorpusRun:
             return output.texts
 
         builder = self._builder(run)
-        mark = {
-            "model_generated": True,
-            "model": Path(self.model.name).name if Path(self.model.name).is_absolute() else self.model.name,
-        }
+        mark = {"model_generated": True, "model": public_name(self.model.name)}
         with live_run(), replacing(out) as temporary:
             with temporary.open("w", encoding="utf-8") as file:
                 for response in builder.responses():

@@ -22,16 +22,16 @@ from harness.types import Grants
 @dataclass(frozen=True)
 class Entrant:
     submission: Submission
-    models: dict[int, AnyModel]
-    """The model of each seed. They differ only if their weights are random."""
+    model: AnyModel
     elaborator: AnyModel | None
     checkpoints: dict[str, LocalModel]
     """Those that the submission brings along, trained elsewhere."""
     corpus_hashes: list[str]
+    initialisations: dict[int, AnyModel]
+    """If the model is not pretrained, its random weights for each seed."""
 
-    @property
-    def model(self) -> AnyModel:
-        return self.models[min(self.models)]
+    def model_for(self, seed: int) -> AnyModel:
+        return self.initialisations.get(seed, self.model)
 
     @property
     def key(self) -> str:
@@ -70,12 +70,10 @@ def resolve_model(file: FileSpec, path: list[str], spec: Weights | Api, grants: 
 
 def resolve_entrant(submission: Submission, grants: Grants) -> Entrant:
     hashes = corpus_hashes(submission)
-    spec, seeds = submission.model, sorted(submission.seeds)
+    spec, seeds = submission.model, submission.run_seeds
+    model, elaborator, initialisations = resolve_model(submission, ["model"], spec, grants, seeds[0]), None, {}
     if isinstance(spec, Weights) and not spec.pretrained:
-        models = {seed: resolve_model(submission, ["model"], spec, grants, seed) for seed in seeds}
-    else:
-        models = dict.fromkeys([0, *seeds], resolve_model(submission, ["model"], spec, grants))
-    model, elaborator = models[seeds[0]], None
+        initialisations = {seed: resolve_model(submission, ["model"], spec, grants, seed) for seed in seeds}
     if (imagination := submission.method.imagination) and imagination.model:
         elaborator = resolve_model(submission, ["method", "imagination", "model"], imagination.model, grants)
     checkpoints = {}
@@ -87,7 +85,7 @@ def resolve_entrant(submission: Submission, grants: Grants) -> Entrant:
                 checkpoints[name] = _resolve_checkpoint(model, folder)
             except InputError as error:
                 raise submission.fault(["model", "checkpoints"], str(error)) from None
-    return Entrant(submission, models, elaborator, checkpoints, hashes)
+    return Entrant(submission, model, elaborator, checkpoints, hashes, initialisations)
 
 
 def _resolve_checkpoint(base: LocalModel, folder: Path) -> LocalModel:

@@ -9,6 +9,7 @@ from harness.errors import HarnessError, InputError
 from harness.models.adapter_files import is_adapter
 from harness.models.source import folder_hash
 from harness.results.format import Checkpoint, Result, Training
+from harness.results.privacy import clean_configs
 from harness.results.store import read_submission
 from harness.runs.cache import checkpoint_folders
 from harness.runs.model_card import BASE_FOLDER, model_card
@@ -32,6 +33,7 @@ def export(folder: Path, target: Path, seed: int | None) -> None:
         draft = shutil.copytree(chosen, Path(scratch, "draft"))
         if base:
             shutil.copytree(base, draft / BASE_FOLDER)
+        clean_configs(draft)
         (draft / "README.md").write_text(model_card(result, seed, chosen, bool(base)), encoding="utf-8")
         target.mkdir(exist_ok=True)
         for file in draft.iterdir():

@@ -106,15 +106,15 @@ def complete_record(entrant: Entrant, dataset: Dataset, evaluation: Evaluation, 
         used = entrant.checkpoints.get(str(evaluation.test.candidate.settings.get("checkpoint")), model)
         result.model.commit = None if model.folder else model.identity
         result.model.weights = used.identity if used.folder else None
-        result.model.adapter = model.adapter.identity if model.adapter else None
+        result.model.adapter = used.adapter.identity if used.adapter else None
     result.submission.key = entrant.key
     details = {
         "n": len(dataset.splits["test"]),
         "fingerprint": dataset.fingerprint,
         "limit": dataset.limit,
         "data": data_info(dataset),
-        "seeds": list(submission.run_seeds),
-        "one_sample": submission.is_random and len(submission.run_seeds) == 1,
+        "seeds": list(evaluation.seeds),
+        "one_sample": evaluation.is_random and len(evaluation.seeds) == 1,
         "selected": evaluation.test.candidate.settings,
         "candidates": [attempt.candidate for attempt in evaluation.dev],
         "counts": stored.Counts(empty_elaborations=sum(map(lacks_elaboration, evaluation.test.items))),

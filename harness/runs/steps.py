@@ -82,7 +82,7 @@ class Steps:
     def checkpoints(self) -> Flow[Checkpoints]:
         ready = self.entrant.checkpoints
         found: Checkpoints = {(("checkpoint", n),): dict.fromkeys(self.seeds, model) for n, model in ready.items()}
-        found = found or {(): {seed: self.entrant.models[seed] for seed in self.seeds}}
+        found = found or {(): {seed: self.entrant.model_for(seed) for seed in self.seeds}}
         for number in range(len(self.submission.training)):
             found = yield from self.train(number, found)
         return found

@@ -77,7 +77,7 @@ class Submission(FileSpec):
     @model_validator(mode="after")
     def _one_adapter(self) -> Self:
         """Once the model has an adapter, later stages go on with that one."""
-        kinds: set[str | None] = {None} if isinstance(self.model, Weights) and self.model.adapter else set()
+        kinds: set[object] = {None} if isinstance(self.model, Weights) and self.model.adapter else set()
         for number, grid in enumerate(self.training):
             for stage in grid.options:
                 path: list[str | int] = ["training", number]
@@ -136,6 +136,8 @@ class Submission(FileSpec):
         """Whether a seed changes anything."""
         samples = isinstance(self.model, Api) and self.method.name == "answer" and self.model.temperature != 0
         method = self.method
+        if isinstance(self.model, Weights) and not self.model.pretrained:
+            return True
         return bool(self.training or method.shot_count or method.imagination or method.name == "probe" or samples)
 
     @property
