@@ -1,10 +1,10 @@
 import os
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from harness.models.adapter_files import has_adapters_library
 from tests import toys
 
 ROOT = Path(__file__).parent.parent
@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "real_data" in item.fixturenames:
             item.add_marker("data")
-        if item.get_closest_marker("adapters") and not find_spec("adapters"):
+        if item.get_closest_marker("adapters") and not has_adapters_library():
             item.add_marker(pytest.mark.skip(reason="needs the adapters library"))
 
 
