@@ -274,6 +274,15 @@ def test_large_files_are_read_only_if_a_job_needs_them_and_decay_is_then_found(d
     assert done[0] == "train"
 
 
+def test_a_damaged_untrained_model_is_made_again():
+    submission({"name": "model", "pretrained": False})
+    harness(*RUN)
+    expected = result()["model"]["weights"], scores()
+    put_zeros(found("untrained/*/model.safetensors")[0])
+    harness(*RUN)
+    assert (result()["model"]["weights"], scores()) == expected
+
+
 def test_damaged_item_text_is_not_shown():
     harness("run", "--submission", submission("model"))
     replace_bytes(found("texts/*")[0], b"barn", b"born")

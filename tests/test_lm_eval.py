@@ -123,6 +123,9 @@ def folder(isolated):
         "pick": choice,
         "pair": choice | {"doc_to_text": "", "doc_to_choice": "{{[q, options[gold]]}}", "doc_to_target": 0},
         "say": writing | {"filter_list": [{"name": "letter", "filter": steps}]},
+        "draw": writing
+        | {"generation_kwargs": {"until": ["."], "max_gen_toks": 4, "do_sample": True, "temperature": 1.0}}
+        | {"filter_list": [{"name": "letter", "filter": steps}]},
         "read": {"output_type": "loglikelihood_rolling", "doc_to_text": "", "doc_to_target": "q"},
     }
     for name, task in tasks.items():
@@ -150,6 +153,16 @@ def test_simple_evaluate_gives_hflms_results_with_shots_and_a_chat_template(fold
 
 def ours(name, **more):
     return write(f"{name}.yaml", yaml.safe_dump({"kind": "lm-eval", "task": name, "include_path": "lm"} | more))
+
+
+def test_seeds_repeat_a_sampled_task_and_no_other(folder, tiny):
+    tasks = [ours("draw", primary="exact_match,letter", board="both"), ours("pick", board="both")]
+    harness("run", "--submission", submission(tiny, tasks=tasks), "--allow-code")
+    assert result("runs/mine/draw")["one_sample"] and not result("runs/mine/pick")["one_sample"]
+    harness("run", "--submission", submission(tiny, tasks=tasks, seeds=[0, 1]), "--allow-code")
+    first, second = ([r["values"] for r in predictions("runs/mine/draw") if r["seed"] == seed] for seed in (0, 1))
+    assert len(first) == len(second) == 24 and first != second
+    assert result("runs/mine/pick")["seeds"] == [0] and not result("runs/mine/draw")["one_sample"]
 
 
 def test_an_lm_eval_task_gives_lm_evals_scores_item_by_item_with_intervals_and_pages(folder, tiny):
@@ -195,6 +208,20 @@ def test_a_group_has_a_slice_for_each_task_and_chooses_among_checkpoints(folder,
 )
 def test_an_lm_eval_task_that_cant_run_says_why(folder, tiny, task, flag, message):
     assert message in harness("run", "--submission", submission(tiny, tasks=[ours(task)]), *flag, status=2).stderr
+
+
+def test_a_rise_in_a_metric_where_lower_is_better_is_a_drop(folder, tiny):
+    task = yaml.safe_load(Path("lm/pick.yaml").read_text())
+    task["metric_list"] = [{"metric": "acc"}, {"metric": "cost", "aggregation": "mean", "higher_is_better": False}]
+    write("lm/pick.yaml", yaml.safe_dump(task) + "process_results: !function rules.grade\n")
+    write("lm/rules.py", "def grade(doc, results):\n    return {'acc': doc['gold'] == 0, 'cost': -results[0][0]}\n")
+    harness("run", "--submission", submission(tiny, tasks=[ours("pick")]), "--allow-code")
+    assert result("runs/mine/pick")["higher_is_better"] == {"acc": True, "cost": False}
+    assert "lower is better" in Path("runs/_pages/task.pick.html").read_text()
+    shutil.copytree("runs/mine", "worse")
+    rows = [row | {"values": row["values"] | {"cost": row["values"]["cost"] + 1}} for row in predictions("worse/pick")]
+    write("worse/pick/predictions.jsonl", "\n".join(map(json.dumps, rows)))
+    assert "pick (drop)" in harness("compare", "runs/mine", "worse", "--metric", "cost", status=1).stdout
 
 
 def test_the_fingerprint_holds_how_items_are_graded(folder):

@@ -74,7 +74,7 @@ def test_a_folder_without_a_tokenizer_is_refused(tiny):
 def with_added_words(base, folder):
     tokenizer = transformers.AutoTokenizer.from_pretrained(base)
     model = transformers.AutoModelForCausalLM.from_pretrained(base)
-    tokenizer.add_tokens(["sleeps in the barn", "Statement"])
+    tokenizer.add_tokens(["sleeps in the barn", "The owl"])
     model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     model.save_pretrained(folder)
     return tokenizer

@@ -1,5 +1,6 @@
 """PEFT's adapters, ready or trained by a recipe, against PEFT itself."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from harness.errors import InputError
+from harness.models.adapter_files import has_adapters_library
 from harness.models.engine import unwatched
 from harness.models.local import LocalBackend
 from harness.models.requests import Classify, Embed, Score
@@ -131,8 +133,6 @@ def save_llama(tiny, folder="llama"):
 
 @pytest.mark.parametrize("library", ["peft", pytest.param("adapters", marks=pytest.mark.adapters)])
 def test_an_adapter_leaves_a_bfloat16_model_as_it_is(tiny, library):
-    from dataclasses import replace
-
     base = save_llama(tiny)
     model = CAUSAL.from_pretrained(base)
     if library == "peft":
@@ -221,3 +221,12 @@ def test_ranks_can_be_a_grid_and_a_wrong_layer_is_refused_in_the_plan(bert, revi
     for wrong, message in [({"target_modules": "q_proj"}, "attention.self.query"), ({"alpha": 4}, "lora_alpha")]:
         file = submission(bert, "classifier", training=stage | {"adapter": LORA | wrong}, tasks=["reviews.yaml"])
         assert message in harness("run", "--dry-run", "--submission", file, status=2).output
+
+
+@pytest.mark.parametrize("option", [["--dry-run"], []])
+def test_without_the_adapters_library_its_kinds_are_refused_in_the_plan(bert, reviews, monkeypatch, option):
+    if has_adapters_library():
+        monkeypatch.setattr("importlib.metadata.distributions", lambda **which: [])
+    file = submission(bert, "classifier", training={"stage": "classification", "adapter": "seq_bn"}, tasks=[reviews])
+    assert "pip install '.[adapters]'" in harness("run", "--submission", file, *option, status=2).output
+    assert not Path("cache/jobs").exists()

@@ -132,3 +132,21 @@ def test_a_shipped_tasks_ids_are_published_as_they_are(real_data):
     harness("publish", folder)
     for task in folder.iterdir():
         assert read_record(Path("leaderboard/results", folder.name, task.name)).dev == read_record(task).dev
+
+
+def test_a_result_with_bootstrap_intervals_is_shown_and_published_with_current_ones(finished):
+    current = read_record(finished).result
+
+    def make_old(stored):
+        del stored["intervals"]
+        for metrics in [stored["metrics"], *stored["baselines"].values()]:
+            metrics["accuracy"].update(low=0.01234)
+
+    edit_result(finished, make_old)
+    harness("leaderboard", "--results", "runs", "--out", "site")
+    assert not any(b"0.01234" in content for content in snapshot("site").values())
+    publish()
+    published = read_record(Path("leaderboard/results/mine/claims")).result
+    assert (published.metrics, published.baselines) == (current.metrics, current.baselines)
+    edit_result(finished, lambda stored: stored["metrics"]["auc"].update(value=0.987))
+    assert "metrics.auc.value" in publish(status=2).stderr

@@ -177,7 +177,7 @@ def test_other_architectures_are_scored_and_exported_as_they_were_trained(bert, 
     tokenizer = transformers.AutoTokenizer.from_pretrained(bert, model_input_names=["input_ids", "attention_mask"])
     tokenizer.save_pretrained("base")
     write_csv("test.csv", [["text", "label"], *toys.review_rows(ANIMALS[10:])])
-    if more and family == "modernbert":
+    if more not in ({}, LORA) and family == "modernbert":
         assert "random weights" in run("base", CLASSIFY | more, status=2).output and not Path("cache/jobs").exists()
         return
     run("base", CLASSIFY | more | {"epochs": 1})

@@ -11,6 +11,10 @@ import safetensors
 
 from harness.errors import InputError
 
+INSTALL_ADAPTERS = (
+    "this needs the adapters library, which works only with transformers 4.57; install the extra harness[adapters], "
+    "as `pip install '.[adapters]'` does in harness's folder, or run with --container, or train `adapter: {peft: lora}`"
+)
 PEFT_WEIGHTS = "adapter_model.safetensors"
 PEFT_LABELS = "labels.json"
 """PEFT saves no names for a head's outputs, so a recipe writes them beside its files."""
@@ -91,12 +95,3 @@ def _peft(folder: Path, identity: str, config: dict[str, Any]) -> Adapter:
 def has_adapters_library() -> bool:
     """A folder of that name in the working directory would import too, so its installation is looked for."""
     return any(importlib.metadata.distributions(name="adapters"))
-
-
-def require_adapters_library() -> None:
-    if not has_adapters_library():
-        raise InputError(
-            "this needs the adapters library, which works only with transformers 4.57; install both with "
-            "`pip install '.[adapters]'` in harness's folder (the extra harness[adapters]), run with --container, or "
-            "train `adapter: {peft: lora}`"
-        )

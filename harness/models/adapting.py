@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from harness.errors import InputError, suggest
-from harness.models.adapter_files import Adapter, read_adapter, require_adapters_library
+from harness.models.adapter_files import INSTALL_ADAPTERS, Adapter, has_adapters_library, read_adapter
 from harness.models.requests import Head
 from harness.models.weights import refuse_missing
 
@@ -16,7 +16,8 @@ _ADAPTER_NAME = "harness"
 
 
 def library() -> Any:
-    require_adapters_library()
+    if not has_adapters_library():
+        raise InputError(INSTALL_ADAPTERS)
     import adapters
 
     logging.getLogger("adapters").setLevel(logging.ERROR)

@@ -69,7 +69,7 @@ class Tokenizer:
         """A model of sentence-transformers gets its prompt, and all of its special tokens."""
         if not self.pooling:
             return self.encode(request.texts)
-        texts = [(self.pooling.prompt + text).strip() for text in request.texts]
+        texts = [self.pooling.prompt + text for text in request.texts]
         return self.plain([text.lower() for text in texts] if self.pooling.lowercase else texts, special=True)
 
     def wrap(self, tokens: Sequence[int]) -> Tokens:

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from harness.files import cache_root, mark_used
+from harness.files import cache_root, mark_used, write_atomic
 from harness.hashing import digest
 from harness.models.source import LocalModel, fetch_tokenizer, folder_hash
 from harness.models.tokenizer import load_config, load_tokenizer
+
+_HASH = ".hash"
 
 
 def untrained(model: LocalModel, seed: int) -> LocalModel:
@@ -17,11 +19,15 @@ def untrained(model: LocalModel, seed: int) -> LocalModel:
     folder = cache_root() / "untrained" / (digest(model.identity, seed) if seed else model.identity)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
+        if (folder / _HASH).exists() and (folder / _HASH).read_bytes() != folder_hash(folder).encode():
+            shutil.rmtree(folder)
         if not folder.is_dir():
             draft = folder.with_suffix(".draft")
             shutil.rmtree(draft, ignore_errors=True)
             _save(model, int(folder.name[:15], 16), draft)
             draft.rename(folder)
+        if not (folder / _HASH).exists():
+            write_atomic(folder / _HASH, folder_hash(folder))
     mark_used(folder)
     return LocalModel(model.name, folder_hash(folder), model.dtype, folder)
 

@@ -1,6 +1,7 @@
 """A submission with its names resolved to content: commits, hashes and addresses."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from harness.runs.jobs import AnyModel
 from harness.specs.base import FileSpec
 from harness.specs.models import Api, Repository, Weights
 from harness.specs.submission import Submission
+from harness.specs.task import Task
 from harness.types import Grants
 
 
@@ -86,6 +88,14 @@ def resolve_entrant(submission: Submission, grants: Grants) -> Entrant:
             except InputError as error:
                 raise submission.fault(["model", "checkpoints"], str(error)) from None
     return Entrant(submission, model, elaborator, checkpoints, hashes, initialisations)
+
+
+def needs_adapters_library(entrant: Entrant, tasks: Sequence[Task]) -> bool:
+    stages = [stage for grid in entrant.submission.training for stage in grid.options]
+    stages += [task.judge.training for task in tasks if task.judge]
+    models = [entrant.model, entrant.elaborator, *entrant.checkpoints.values()]
+    ready = [model.adapter.library for model in models if isinstance(model, LocalModel) and model.adapter]
+    return "adapters" in [*ready, *(stage.adapter_library for stage in stages)]
 
 
 def _resolve_checkpoint(base: LocalModel, folder: Path) -> LocalModel:

@@ -7,13 +7,14 @@ from typing import Any
 
 from harness.data.dataset import Dataset, check_local_files, load_dataset, missing_downloads
 from harness.data.fetch import fetch, locate
+from harness.models.adapter_files import INSTALL_ADAPTERS, has_adapters_library
 from harness.models.endpoint import Endpoint
 from harness.models.requests import Request
 from harness.models.served import identify, last_seen
 from harness.models.source import LocalModel, fetch_weights, has_weights
 from harness.runs.affording import check_disk, check_payment
 from harness.runs.cache import cached_output, stored_output
-from harness.runs.entrant import Entrant, resolve_entrant
+from harness.runs.entrant import Entrant, needs_adapters_library, resolve_entrant
 from harness.runs.housekeeping import remember_output_folder
 from harness.runs.jobs import Elaborate, Predict
 from harness.runs.options import Options
@@ -34,7 +35,7 @@ class Prepared:
 def dry_run(submission: Submission, tasks: Sequence[Task], options: Options) -> Plan:
     """The plan. Nothing is downloaded but the model's configuration and tokenizer, and no result is touched."""
     datasets = _at_hand(tasks, options)
-    _, plan = _plan(resolve_entrant(submission, options.grants), list(datasets.values()))
+    _, plan = _plan(_resolve(submission, tasks, options), list(datasets.values()))
     plan.steps = [
         replace(step, title=f"{step.title} (only if an upgrade changed its inputs)")
         if not step.cached and stored_output(step.job.key)
@@ -58,7 +59,7 @@ def prepare(submission: Submission, tasks: Sequence[Task], options: Options) -> 
     for corpus in corpora:
         if corpus.find:
             fetch(corpus)
-    entrant = resolve_entrant(submission, options.grants)
+    entrant = _resolve(submission, tasks, options)
     datasets = {task.name: loaded.get(task.name) or _load(task, options) for task in tasks}
     for corpus in corpora:
         fetch(corpus, options.progress)
@@ -73,6 +74,13 @@ def prepare(submission: Submission, tasks: Sequence[Task], options: Options) -> 
             fetch_weights(model)
     remember_output_folder(options.out)
     return Prepared(entrant, datasets, outside, plan)
+
+
+def _resolve(submission: Submission, tasks: Sequence[Task], options: Options) -> Entrant:
+    entrant = resolve_entrant(submission, options.grants)
+    if needs_adapters_library(entrant, tasks) and not (options.container or has_adapters_library()):
+        raise submission.fault([], INSTALL_ADAPTERS)
+    return entrant
 
 
 def _plan(entrant: Entrant, datasets: Sequence[Dataset]) -> tuple[Entrant, Plan]:

@@ -15,6 +15,7 @@ from harness.results.privacy import is_hashed, with_hashed_ids, with_numbered_ch
 from harness.results.store import (
     OVERALL_BEST,
     Record,
+    Stored,
     archive_previous,
     displaced_results,
     outdated,
@@ -28,7 +29,7 @@ from harness.runs.cache import cached_baselines
 from harness.runs.records import data_info, task_info
 from harness.scoring import selection
 from harness.scoring.baselines import chance
-from harness.scoring.summary import grouped, summarise
+from harness.scoring.summary import grouped, summarise, with_current_intervals
 from harness.specs.loading import load_task
 from harness.specs.shipped import shipped
 from harness.specs.task import Task
@@ -55,7 +56,8 @@ def check_results(
         places = [(stored.folder, "") for stored in found]
         for place, part in [*places, *((place, OVERALL_BEST) for place in result_folders(folder / OVERALL_BEST))]:
             record = read_record(place)
-            result = record.result
+            result = with_current_intervals(Stored(place, record.result))
+            record = replace(record, result=result)
             if not result.is_whole:
                 why = f"it ran with --limit {result.limit}" if result.limit else f"its status is {result.status}"
                 raise InputError(f"{place} can't be published: {why}; run it to the end, on all items")
@@ -114,6 +116,8 @@ def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:
     defining = {"kind", "primary", "board", "labels", "extra_metrics", "outside_metrics"}
     if result.task.model_dump(include=defining) != task_info(dataset.task).model_dump(include=defining):
         yield "its kind, metrics, labels or board are not the task's"
+    if result.higher_is_better and result.higher_is_better != (dataset.grader and dataset.grader.higher_is_better):
+        yield "the directions of its metrics are not the task's"
     if not _covers(record.predictions, test, result.seeds, with_slices=True):
         yield "its ids, groups, labels or slices are not those of the task's test items"
     dev = grouped(record.dev, lambda row: row.candidate)

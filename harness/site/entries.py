@@ -23,8 +23,9 @@ from harness.results.store import (
     result_folders,
     submission_folders,
 )
-from harness.scoring.bootstrap import Estimate, measure
+from harness.scoring.intervals import Estimate, measure
 from harness.scoring.metrics import available_metrics, outcomes_by_seed
+from harness.scoring.summary import with_current_intervals
 from harness.specs.shipped import shipped
 from harness.types import Label
 
@@ -140,10 +141,11 @@ def _read(folder: Path, on_damage: OnDamage, checks_lines: bool) -> dict[str, St
         try:
             if checks_lines:
                 read_record(stored.folder)
+            result = with_current_intervals(stored)
         except InputError as error:
             on_damage(error)
         else:
-            found[task] = Stored(stored.folder, public_result(stored.result))
+            found[task] = Stored(stored.folder, public_result(result))
     return found
 
 
