@@ -15,7 +15,7 @@ from harness.runs.launchers import images
 from harness.runs.options import Container, Options
 from harness.specs.loading import load_submission, load_tasks
 from tests.conftest import ROOT
-from tests.toys import harness, submission, write
+from tests.toys import harness, result, submission, write
 
 # It has only the images that it was told to build, each with its variant as its id, and runs a worker on the host.
 PODMAN = """
@@ -92,6 +92,15 @@ def test_a_ready_adapter_gets_the_image_of_its_library(tiny, claims, config, var
     model = {"name": str(tiny), "adapter": "adapter"}
     assert image_for(submission(model)) == variant
     assert image_for(submission(tiny, {"name": "likelihood", "imagination": {"model": model}})) == variant
+
+
+@pytest.mark.adapters
+def test_each_submission_of_a_run_gets_its_own_image(bert, reviews):
+    for name, own in {"head": {"trains": "head"}, "adapter": {"adapter": "seq_bn"}}.items():
+        submission(bert, "classifier", name, tasks=[reviews], training={"stage": "classification", "epochs": 1} | own)
+    harness("run", "--submission", ".", "--container", "--device", "cpu")
+    assert [result(f"runs/{name}/reviews")["image"] for name in ("head", "adapter")] == ["plain", "adapters"]
+    assert [len(list(Path("cache/images", name).glob("jobs/train-*"))) for name in ("plain", "adapters")] == [1, 1]
 
 
 def test_an_image_that_is_not_there_is_named(tiny, claims, calls):

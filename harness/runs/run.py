@@ -74,15 +74,23 @@ def render_pages(reports: Sequence[Report], out: Path, remark: Callable[[str], N
 
 def _carry_out(reports: Sequence[Report], options: Options) -> None:
     with _marking_failure(reports, options), live_run():
-        image = images.image_id(options, options.container) if options.container else None
-        with jobs_of_image(image):
-            ready = {report: prepared for report in reports if (prepared := _prepare(report, options))}
-            steps = list({step.job.key: step for each in ready.values() for step in each.plan.steps}.values())
-            check_disk(steps)
-            if ready:
-                options.remark(f"jobs: {len(steps)}, of which cached: {sum(step.cached for step in steps)}")
-                with launcher_for(options, [step.job for step in steps if not step.cached], image) as launcher:
-                    _evaluate_overall_best(ready, _evaluate(ready, launcher, options), launcher, options)
+        for image, group in _by_image(reports, options).items():
+            with jobs_of_image(image):
+                ready = {report: prepared for report in group if (prepared := _prepare(report, options))}
+                steps = list({step.job.key: step for each in ready.values() for step in each.plan.steps}.values())
+                check_disk(steps)
+                if ready:
+                    options.remark(f"jobs: {len(steps)}, of which cached: {sum(step.cached for step in steps)}")
+                    with launcher_for(options, [step.job for step in steps if not step.cached], image) as launcher:
+                        _evaluate_overall_best(ready, _evaluate(ready, launcher, options), launcher, options)
+
+
+def _by_image(reports: Sequence[Report], options: Options) -> dict[str | None, list[Report]]:
+    """Each submission gets the image that it needs, so its result does not depend on what else is in the run."""
+    groups: dict[str | None, list[Report]] = {}
+    for report in reports:
+        groups.setdefault(images.image_for(report.submission, report.tasks, options), []).append(report)
+    return groups
 
 
 def _prepare(report: Report, options: Options) -> Prepared | None:
