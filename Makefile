@@ -11,7 +11,8 @@ TEST_VARIABLES := OMP_NUM_THREADS=1 \
 	HARNESS_TEST_PYTHON_4="$(CURDIR)/$(BIN)/python" HARNESS_TEST_PYTHON_5="$(CURDIR)/$(BIN_5)/python"
 # The marks of the tests to leave out, as in "slow or data".
 LEAVE_OUT ?= slow
-TESTS_ON_5 ?= $(patsubst %,tests/test_%.py,engine lm_eval methods models peft probes recipes training versions)
+TESTS_ON_5 ?= $(patsubst %,tests/backends/test_%.py,engine models peft versions) \
+	tests/integrations tests/methods/test_methods.py tests/probe tests/training
 DEVICE ?= auto
 SITE ?= leaderboard
 READY := .venv/installed

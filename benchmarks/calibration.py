@@ -17,10 +17,10 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from benchmarks import lopsided
+from harness.kinds.metrics import METRICS, Codes, Outcomes, Vector
 from harness.scoring.differences import difference
 from harness.scoring.gate import significant_drops
 from harness.scoring.intervals import Estimate, estimate, interval
-from harness.scoring.metrics import METRICS, Codes, Outcomes, Vector
 from harness.scoring.overlap import Overlap
 from harness.scoring.ranking import Differences, Overall, pairwise, rank_together
 

@@ -10,16 +10,15 @@ import time
 import torch
 import transformers
 
-from harness.data.dataset import load_dataset
-from harness.methods.imagination import elaboration_request
-from harness.models.engine import unwatched
-from harness.models.local import LocalBackend
-from harness.models.requests import Generate
-from harness.models.source import resolve
-from harness.models.tokenizer import load_tokenizer
-from harness.specs.loading import load_task
-from harness.specs.methods import Imagination
-from harness.specs.models import Weights
+from harness.backends.local.backend import LocalBackend
+from harness.backends.local.source import resolve
+from harness.backends.local.spec import LocalSpec
+from harness.backends.local.tokenizer import load_tokenizer
+from harness.backends.requests import Generate, unwatched
+from harness.methods.base import Imagination
+from harness.methods.imagination import Elaborate
+from harness.tasks.dataset import load_dataset
+from harness.tasks.loading import load_task
 
 MODEL = "openai-community/gpt2"
 
@@ -55,9 +54,9 @@ def main() -> None:
     premises = dict.fromkeys(
         example.item.texts["premise"] for example in load_dataset(load_task("snli")).splits["test"]
     )
-    model, backend = resolve(Weights(backend="transformers", name=MODEL)), LocalBackend("cpu")
+    model, backend = resolve(LocalSpec(backend="transformers", name=MODEL)), LocalBackend("cpu")
     tokenizer = load_tokenizer(model)
-    request = elaboration_request(Imagination(), "snli", list(premises)[:count], 3, tokenizer, 0)
+    request = Elaborate("", model, Imagination(), "snli", tuple(premises)[:count], 3, 0).request()
     backend.engine(model, "language")
     start = time.perf_counter()
     replies = backend.answer(model, request, unwatched)

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 from scipy.special import ndtri
 
+from harness.kinds.metrics import METRICS, Codes, Outcomes, Vector, point_values
 from harness.scoring.differences import difference
-from harness.scoring.intervals import ALPHA, interval, measure
-from harness.scoring.metrics import METRICS, Codes, Outcomes, Vector, point_values
+from harness.scoring.intervals import ALPHA, estimate, interval
 from harness.scoring.overlap import Overlap
 from harness.scoring.ranking import Overall
 
@@ -90,7 +90,7 @@ def simulate(case: Case, runs: int, worse_by: float = 0.0) -> tuple[float, float
     true_score, different, covered = truth(case), 0, 0
     for run in range(runs):
         items = case.items(np.random.default_rng([4, run]))
-        first, second = (measure([case.metric], m)[case.metric] for m in (items.model(), items.model(1, worse_by)))
+        first, second = (estimate(METRICS[case.metric], m) for m in (items.model(), items.model(1, worse_by)))
         low, high = interval(first)
         different += difference(first, second).p() < ALPHA
         covered += low <= true_score <= high
@@ -108,7 +108,7 @@ def shared_items(shared: int, runs: int) -> tuple[float, float]:
         for own in members:
             labels, said = pool.labels[own], pool.predictions[own]
             outcomes = Outcomes(200, np.arange(200), labels, said, said, None, names=np.array([own, own]))
-            tasks.append(measure(["accuracy"], [outcomes])["accuracy"])
+            tasks.append(estimate(METRICS["accuracy"], [outcomes]))
         return Overall(tasks, [0.5] * 3, Overlap.of(tasks))
 
     for run in range(runs):

@@ -46,14 +46,14 @@ def probe(folder: Path, items: int = 54_937) -> None:
     """A tenth of e-SNLI's training pairs, with 13 layers of 768, all of which the probe is given."""
     import torch
 
-    from harness.models.engine import unwatched
-    from harness.models.source import resolve
-    from harness.models.states import StateFiles
-    from harness.models.tokenizer import load_tokenizer
-    from harness.probing.feeds import Material, States
-    from harness.probing.fitting import fit
-    from harness.specs.models import Repository
-    from harness.specs.probes import ProbeSettings
+    from harness.backends.local.source import resolve
+    from harness.backends.local.tokenizer import load_tokenizer
+    from harness.backends.requests import unwatched
+    from harness.probe.feeds import Material, States
+    from harness.probe.fitting import fit
+    from harness.probe.settings import ProbeSettings
+    from harness.probe.states import StateFiles
+    from harness.specs.repository import Repository
 
     files, rng = StateFiles(folder, items, 13, 768), np.random.default_rng(0)
     files.write(lambda first, stop: rng.random((stop - first, 13, 768), np.float32))

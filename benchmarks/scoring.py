@@ -13,14 +13,13 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
 from benchmarks.workloads import Pairs, Workloads
-from harness import HarnessLM, methods
-from harness.models import tokenizer as tokenizing
-from harness.models.engine import unwatched
-from harness.models.local import LocalBackend
-from harness.models.requests import Score
-from harness.models.source import LocalModel
-from harness.models.trie import distinct_prefixes
-from harness.specs.methods import Similarity
+from harness.backends.local import tokenizer as tokenizing
+from harness.backends.local.backend import LocalBackend
+from harness.backends.local.engine.trie import distinct_prefixes
+from harness.backends.local.model import LocalModel
+from harness.backends.requests import Score, unwatched
+from harness.integrations.lm_eval_model import HarnessLM
+from harness.methods.similarity import Similarity
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def similarity(model: LocalModel, device: str, loads: Workloads) -> Line:
         return np.array([plain(**each).last_hidden_state[0, -1].cpu().numpy() for each in inputs])
 
     def scores(embed: Callable[[Any], Any]) -> list[float]:
-        jobs = (methods.prepare(method, exam, tokenizer, 0) for exam in exams)
+        jobs = (method.prepare(exam, tokenizer, 0) for exam in exams)
         return [answer.score or 0 for job in jobs for variant in job.read(embed(job.request)) for answer in variant]
 
     first, own = timed(lambda: scores(lambda request: backend.answer(model, request, unwatched)))

@@ -13,9 +13,9 @@ from benchmarks import scoring, training
 from benchmarks.scoring import Line
 from benchmarks.stand_ins import save_stand_in
 from benchmarks.workloads import Workloads
-from harness.models.devices import choose_device, describe
-from harness.models.source import resolve
-from harness.specs.models import Repository
+from harness.backends.local.devices import choose_device, describe
+from harness.backends.local.source import resolve
+from harness.specs.repository import Repository
 
 MODELS = {
     "gpt2": "openai-community/gpt2",

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from harness.hashing import digest
+from harness.kinds.base import Kind
 from harness.results import format as stored
 from harness.results.store import Record, write_record
 from harness.scoring.summary import summarise
-from harness.types import Kind
 
 
 def write_result(

@@ -19,13 +19,13 @@ import transformers
 
 from benchmarks.scoring import Line
 from benchmarks.workloads import Workloads
-from harness.models.requests import Classify
-from harness.models.source import LocalModel
-from harness.models.tokenizer import load_tokenizer
-from harness.specs.training import BaseStage, CausalLM, Classification
-from harness.training.blocks import Blocks
-from harness.training.lessons import Labelled, Lessons, make_lessons
+from harness.backends.local.model import LocalModel
+from harness.backends.local.tokenizer import load_tokenizer
 from harness.training.loop import train
+from harness.training.stages.base import Stage, TaskItems
+from harness.training.stages.causal_lm import CausalLM
+from harness.training.stages.classification import ClassificationData, ClassificationStage
+from harness.training.stages.text import Blocks
 
 
 class _Clock(transformers.TrainerCallback):
@@ -47,7 +47,7 @@ class _Clock(transformers.TrainerCallback):
 
 
 def _ours(
-    stage: BaseStage, model: LocalModel, data: Blocks | Lessons, labels: Sequence[str], device: str
+    stage: Stage, model: LocalModel, data: Blocks | ClassificationData, labels: Sequence[str], device: str
 ) -> tuple[float, float]:
     clock = _Clock()
     with tempfile.TemporaryDirectory() as folder:
@@ -55,7 +55,7 @@ def _ours(
     return clock.seconds, log.checkpoints[-1].train_loss
 
 
-def _theirs(trainer: Any, stage: BaseStage, device: str, grouped: bool = False, **parts: Any) -> tuple[float, float]:
+def _theirs(trainer: Any, stage: Stage, device: str, grouped: bool = False, **parts: Any) -> tuple[float, float]:
     clock = _Clock()
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         settings = transformers.TrainingArguments(
@@ -97,15 +97,13 @@ def causal_lm(model: LocalModel, device: str, loads: Workloads) -> Line:
 
 
 def adapter(model: LocalModel, device: str, loads: Workloads) -> Iterator[Line]:
-    stage = Classification(stage="classification", adapter="seq_bn", learning_rate=1e-3, epochs=1)
+    stage = ClassificationStage(stage="classification", adapter="seq_bn", learning_rate=1e-3, epochs=1)
     examples, tokenizer = loads.sample("sick-nl", min(loads.count(384), 4439), "train"), load_tokenizer(model)
     labels = sorted({str(example.label) for example in examples})
     pairs = [(first, second) for first, second in (example.item.texts.values() for example in examples)]
     targets = [labels.index(str(example.label)) for example in examples]
-    lessons = make_lessons(
-        stage, tokenizer, Labelled(Classify(pairs), targets), Labelled(Classify(pairs[:2]), targets[:2])
-    )
-    ours = cache(partial(_ours, stage, model, lessons, labels, device))  # it runs between the two others
+    data = stage.data(tokenizer, TaskItems(tuple(labels), (pairs, targets), (pairs[:2], targets[:2])), 0)
+    ours = cache(partial(_ours, stage, model, data, labels, device))  # it runs between the two others
     for grouped in (False, True):
         network = adapters.AutoAdapterModel.from_pretrained(model.name)
         network.add_adapter("task", "seq_bn")
@@ -113,7 +111,7 @@ def adapter(model: LocalModel, device: str, loads: Workloads) -> Iterator[Line]:
         network.train_adapter("task")
         parts = {
             "model": network,
-            "train_dataset": [each | {"labels": target} for each, target in zip(lessons.train, targets, strict=True)],
+            "train_dataset": [each | {"labels": target} for each, target in zip(data.train, targets, strict=True)],
             "data_collator": transformers.DataCollatorWithPadding(tokenizer.raw),
         }
         theirs = _theirs(adapters.AdapterTrainer, stage, device, grouped, **parts)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from benchmarks.stand_ins import puzzles
-from harness.data.dataset import load_dataset
-from harness.data.splits import shuffled_groups
+from harness.methods.base import Exam
+from harness.methods.likelihood import Likelihood
 from harness.methods.prompts import prompter
-from harness.specs.loading import load_task
-from harness.specs.methods import Likelihood
-from harness.types import Exam, Example, Item
+from harness.tasks.dataset import load_dataset
+from harness.tasks.loading import load_task
+from harness.tasks.splits import shuffled_groups
+from harness.types import Example, Item
 
 Pairs = list[tuple[str, str]]
 """Contexts and continuations, as lm-eval asks for them."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from harness.api import compare, load_predictions, load_results, run
     from harness.errors import HarnessError
-    from harness.lm import HarnessLM
+    from harness.integrations.lm_eval_model import HarnessLM
 
 __version__ = "0.1.0"
 __all__ = ["HarnessError", "HarnessLM", "compare", "load_predictions", "load_results", "run"]
@@ -18,5 +18,5 @@ __all__ = ["HarnessError", "HarnessLM", "compare", "load_predictions", "load_res
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'harness' has no attribute '{name}'")
-    module = {"HarnessError": "errors", "HarnessLM": "lm"}.get(name, "api")
+    module = {"HarnessError": "errors", "HarnessLM": "integrations.lm_eval_model"}.get(name, "api")
     return getattr(import_module(f"harness.{module}"), name)

@@ -8,28 +8,28 @@ import pandas
 from pydantic import TypeAdapter
 
 from harness import files
-from harness.cli.output import progress, remark
+from harness.backends.spending import Spending
 from harness.devices import device_names
 from harness.errors import InputError
-from harness.models.spending import Spending
+from harness.jobs.options import Options
 from harness.results.format import Prediction, Result
 from harness.results.store import outdated, read_predictions, read_submission, submission_folders
 from harness.runs import run as runner
-from harness.runs.options import Options
-from harness.runs.selecting import select
 from harness.scoring import gate
+from harness.submissions.selection import select
+from harness.terminal import progress, remark
 from harness.types import Grants
 
-Place = str | PathLike[str]
+PathName = str | PathLike[str]
 
 _COLUMNS = ["submission", "task", "status", "metric", "value", "low", "high", "primary", "n", "limit", "fingerprint"]
 
 
 def run(
-    submissions: Place | Sequence[Place],
-    tasks: Place | Sequence[Place] = (),
+    submissions: PathName | Sequence[PathName],
+    tasks: PathName | Sequence[PathName] = (),
     *,
-    out: Place = "runs",
+    out: PathName = "runs",
     limit: int | None = None,
     device: str = "auto",
     max_cost: float | None = None,
@@ -50,7 +50,7 @@ def run(
     return _frame([(r.submission.name, r.results[task.name], "complete") for r in reports for task in r.tasks])
 
 
-def load_results(folder: Place | None = None) -> pandas.DataFrame:
+def load_results(folder: PathName | None = None) -> pandas.DataFrame:
     """A row for each metric of each result in a folder of any level, or by default of the published results.
 
     A result that is not complete has one row, with its status and no metric.
@@ -64,7 +64,7 @@ def load_results(folder: Place | None = None) -> pandas.DataFrame:
     return _frame(found)
 
 
-def load_predictions(folder: Place) -> pandas.DataFrame:
+def load_predictions(folder: PathName) -> pandas.DataFrame:
     """A row for each test item and seed of one result, such as runs/gpt2/snli."""
     stored, *others = read_submission(Path(folder)).values()
     if others or stored.result.status != "complete":
@@ -74,8 +74,8 @@ def load_predictions(folder: Place) -> pandas.DataFrame:
 
 
 def compare(
-    base: Place,
-    new: Place,
+    base: PathName,
+    new: PathName,
     *,
     tasks: str | Sequence[str] = (),
     metric: str | None = None,
@@ -86,12 +86,10 @@ def compare(
 
     A task that can't be tested raises nothing: it has that verdict and a `cause`, and `passed` is false.
     """
-    if not 0 <= margin < 1:
-        raise InputError("scores run from 0 to 1, so write a margin of 0.02 for two points")
     return gate.compare(files.result_or_published(Path(base)), Path(new), margin, exact, _several(tasks), metric)
 
 
-def _several(values: Place | Sequence[Place]) -> list[str]:
+def _several(values: PathName | Sequence[PathName]) -> list[str]:
     return [fspath(values)] if isinstance(values, str | PathLike) else [fspath(value) for value in values]
 
 

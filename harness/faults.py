@@ -12,7 +12,7 @@ T = TypeVar("T")
 _SHOWN_OF_A_KIND = 10
 
 
-class Reported(InputError):
+class FollowingFault(InputError):
     """A fault that follows from one which is already gathered."""
 
 
@@ -26,7 +26,7 @@ class Faults:
 
     def add(self, fault: InputError) -> None:
         """Faults are of a kind if they differ only in numbers and quoted values."""
-        if not isinstance(fault, Reported):
+        if not isinstance(fault, FollowingFault):
             kind = re.sub(r'"[^"]*"|\d+|\(.*\)', "", str(fault)).partition(";")[0]
             shown = self._shown.setdefault(kind, [])
             self._counts[kind] += str(fault) not in shown

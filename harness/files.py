@@ -4,22 +4,20 @@ import logging
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import platformdirs
 from bs4.dammit import UnicodeDammit
 
 from harness.errors import InputError
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # `decode` has its own message
 
-UNFINISHED = "unfinished"
-"""The folder in which a job keeps what it needs to continue. It is removed when the job is done."""
 
-
-def cache_root() -> Path:
-    return Path(os.environ.get("HARNESS_CACHE") or platformdirs.user_cache_dir("harness")).expanduser().absolute()
+def data_folder() -> Path | None:
+    """Where the person running keeps data sets that need not be downloaded."""
+    folder = os.environ.get("HARNESS_DATA")
+    return Path(folder).expanduser().absolute() if folder else None
 
 
 def shipped_root() -> Path:
@@ -43,12 +41,6 @@ def result_or_published(folder: Path) -> Path:
     if folder.exists() or len(folder.parts) != 1:
         return folder
     return next((results / folder for results in published_folders() if (results / folder).is_dir()), folder)
-
-
-def mark_used(path: Path) -> None:
-    """`harness cache --prune` goes by this."""
-    with suppress(OSError):
-        os.utime(path)
 
 
 def decode(data: bytes, name: str) -> str:

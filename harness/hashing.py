@@ -17,9 +17,8 @@ def digest(*values: object) -> str:
 
 
 @cache
-def source_hash() -> str:
-    """Equal only where harness's own code is."""
-    package = Path(__file__).parent
+def source_hash(package: Path = Path(__file__).parent) -> str:
+    """Equal only where a package's code is, by default harness's own."""
     return digest({file.relative_to(package).as_posix(): file_sha256(file) for file in package.rglob("*.py")})
 
 
@@ -45,13 +44,3 @@ def _remembered_sha256(path: Path, stamp: Stamp) -> str:
 def _read_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def with_checksum(document: bytes, name: str) -> bytes:
-    """A JSON object that is not empty, with a first member that ties its bytes to the name of its cache entry."""
-    checksum = hashlib.sha256(name.encode() + document).hexdigest()
-    return b'{"sha256":"%s",%s' % (checksum.encode(), document[1:])
-
-
-def checksum_holds(data: bytes, name: str) -> bool:
-    return data == with_checksum(b"{" + data.partition(b",")[2], name)

@@ -1,11 +1,11 @@
 """The values that pass between packages."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
-Kind = Literal["verification", "classification", "choice", "explanation", "lm-eval"]
 SplitName = Literal["train", "dev", "test"]
 Label = bool | int | str
 """A boolean in verification, a name in classification and explanation, an index in choice."""
@@ -23,6 +23,13 @@ class Item:
     group: str
     texts: Mapping[str, str]
     choices: tuple[str, ...] = ()
+    requests: tuple[Any, ...] = ()
+    """Those of a task that writes its own, each as lm-eval's name for it and its arguments."""
+
+    @property
+    def content(self) -> str:
+        """Equal for items that a model can't tell apart."""
+        return json.dumps([*self.texts.values(), *self.choices, *self.requests])
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,18 +55,7 @@ class Answer:
     reply: str | None = None
     """What the model wrote. It stays in the cache, for local pages."""
     values: dict[str, float] | None = None
-    """What an lm-eval task's metrics make of it."""
-
-
-@dataclass(frozen=True)
-class Exam:
-    """Everything that a method is given: items without their labels, and solved examples from another split."""
-
-    task: str
-    kind: Kind
-    items: Sequence[Item]
-    labels: tuple[str, ...] = ()
-    solved: Sequence[Example] = ()
+    """Numbers for the kind's metrics, by name."""
 
 
 @dataclass(frozen=True)

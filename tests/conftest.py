@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from harness.models.adapter_files import has_adapters_library
+from harness.backends.local.adapters.files import has_adapters_library
 from tests import toys
 
 ROOT = Path(__file__).parent.parent

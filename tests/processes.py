@@ -9,7 +9,13 @@ from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["harness.cli", "harness.runs.run", "harness.training.loop", "harness.models.local", "sklearn.linear_model"]
+    [
+        "harness.cli",
+        "harness.runs.run",
+        "harness.training.loop",
+        "harness.backends.local.backend",
+        "sklearn.linear_model",
+    ]
 )
 
 
@@ -34,8 +40,9 @@ def finish(*arguments, log="log.txt", **more):
 def _main(arguments, folder, environment, log, stop, before):
     import torch
 
+    from harness.backends import journal
+    from harness.backends.local import devices
     from harness.cli import main, run
-    from harness.models import devices, journal
 
     os.chdir(folder)
     os.environ.clear()

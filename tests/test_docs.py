@@ -9,11 +9,14 @@ from typing import get_args
 import pytest
 import yaml
 from openai.types.shared import chat_model
-from pydantic import BaseModel
 
+from harness.backends.base import BACKENDS
 from harness.cli import main
+from harness.kinds.base import KINDS
+from harness.methods.base import METHODS
 from harness.results.format import Result
-from harness.specs import methods, models, probes, sources, submission, task, training
+from harness.specs.base import Spec
+from harness.training.stages.base import STAGES
 from tests.conftest import ROOT
 from tests.toys import harness, result, write
 
@@ -75,6 +78,10 @@ def test_every_command_line_is_understood():
         assert command.make_context(name, arguments)
 
 
+def subclasses(base):
+    return [each for child in base.__subclasses__() for each in (child, *subclasses(child))]
+
+
 def test_every_option_and_key_is_documented():
     options = {
         name
@@ -83,12 +90,10 @@ def test_every_option_and_key_is_documented():
         for name in option.opts
     }
     assert [name for name in options if name.startswith("--") and name not in MANUAL] == []
-    specs = [
-        each
-        for module in (methods, models, probes, sources, submission, task, training)
-        for each in vars(module).values()
-        if isinstance(each, type) and issubclass(each, BaseModel)
-    ]
+    for registry in (KINDS, METHODS, BACKENDS, STAGES):
+        for name in registry.own:
+            registry.load(name)
+    specs = [spec for spec in subclasses(Spec) if not spec.__module__.startswith(("tests", "harness.cothought"))]
     keys = {field.alias or name for spec in [*specs, Result] for name, field in spec.model_fields.items()}
     assert keys - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL)))) == set()
 

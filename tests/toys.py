@@ -9,8 +9,8 @@ import yaml
 from click.testing import CliRunner
 
 from harness.cli import main
-from harness.data.dataset import load_dataset
-from harness.specs.loading import load_task
+from harness.tasks.dataset import load_dataset
+from harness.tasks.loading import load_task
 
 DISTILGPT2 = "distilbert/distilgpt2"
 ANIMALS = ["cat", "dog", "owl", "fox", "hen", "cow", "pig", "bee", "ant", "elk", "yak", "ram"]
@@ -124,7 +124,7 @@ def write_reviews():
 
 
 def local_model(name):
-    from harness.models.source import resolve
-    from harness.specs.models import Weights
+    from harness.backends.local.source import resolve
+    from harness.backends.local.spec import LocalSpec
 
-    return resolve(Weights(backend="transformers", name=str(name)))
+    return resolve(LocalSpec(backend="transformers", name=str(name)))

@@ -11,7 +11,6 @@ from typing import Any
 
 from harness.data.cells import NO_LABEL, fold, label_key, truth
 from harness.errors import InputError
-from harness.types import Kind
 
 _NAMES = {
     "id": [r"(pair|item|row)?_?(id|idx|uid|guid)", r"\w+_id|nr|no|number|index|#"],
@@ -39,7 +38,7 @@ _MAX_LABELS = 50
 
 @dataclass
 class Guess:
-    kind: Kind = "classification"
+    kind: str = "classification"
     fields: dict[str, str | list[str]] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)
     doubtful: list[str] = field(default_factory=list)

@@ -12,19 +12,18 @@ import yaml
 
 from harness.authoring.columns import Guess, cell_of, guess, known_names
 from harness.authoring.schemas import schema_file
-from harness.data.dataset import load_dataset
+from harness.backends.local.source import resolve
+from harness.backends.local.tokenizer import load_tokenizer
 from harness.data.grids import MAX_TITLE_ROWS
 from harness.data.tables import read_table
 from harness.errors import InputError
 from harness.faults import Faults
-from harness.models.source import resolve
-from harness.models.tokenizer import load_tokenizer
 from harness.specs.document import parse_document
-from harness.specs.loading import load_task
-from harness.specs.models import Repository
+from harness.specs.repository import Repository
 from harness.specs.shipped import shipped
 from harness.specs.sources import TableSource
-from harness.specs.task import Task
+from harness.tasks.dataset import load_dataset
+from harness.tasks.loading import load_task, parse_task
 from harness.types import no_progress
 
 _MAX_ROWS = 200_000
@@ -96,7 +95,7 @@ def new_task(data: Path, target: Path, sheet: str | None) -> None:
 def _loads(lines: Sequence[str], target: Path) -> bool:
     """Few groups, or a rare label, can leave too little for a dev split."""
     try:
-        load_dataset(Task.parse(parse_document("\n".join(["name: draft", *lines]), target)))
+        load_dataset(parse_task(parse_document("\n".join(["name: draft", *lines]), target)))
     except InputError:
         return False
     return True
@@ -139,7 +138,7 @@ def _task_lines(found: Guess, place: dict[str, Any], cuts_dev: bool) -> Iterator
 
 def new_submission(name: str, target: Path, tasks: Sequence[str], allow_code: bool) -> None:
     model = resolve(Repository.from_argument(name), trusted=allow_code)
-    shape, kinds = load_tokenizer(model).shape, {load_task(task).kind for task in tasks}
+    profile, methods = load_tokenizer(model).profile, {load_task(task).METHODS for task in tasks}
     references = [task if task in shipped("tasks") else _relative(Path(task), target) for task in tasks]
     lines = ["# Proposed from the model's configuration.", "model:"]
     if model.folder:
@@ -147,21 +146,21 @@ def new_submission(name: str, target: Path, tasks: Sequence[str], allow_code: bo
         lines.append(f"  name: {_flow(path if path.startswith(('.', '/')) else f'./{path}')}")
     else:
         lines += [f"  name: {_flow(name)}", f"  revision: {model.identity}  # so that the weights can't change"]
-    if kinds == {"explanation"}:
-        lines.append(f"method: {{name: probe}}  # five of its layers 0 to {shape.layers}; `layers` names others")
-    elif shape.labels:
+    if methods == {("probe",)}:
+        lines.append(f"method: {{name: probe}}  # five of its layers 0 to {profile.layers}; `layers` names others")
+    elif profile.labels:
         lines += [
             "method:",
-            f"  name: classifier  # its head's labels, {_flow(list(shape.labels))}, are matched by name",
+            f"  name: classifier  # its head's labels, {_flow(list(profile.labels))}, are matched by name",
         ]
-        lines.append(f"  # labels: {_flow({shape.labels[0]: 'entailment'})}  # if the task has other names for them")
-    elif shape.family == "encoder":
+        lines.append(f"  # labels: {_flow({profile.labels[0]: 'entailment'})}  # if the task has other names for them")
+    elif profile.family == "encoder":
         lines.append("method: {name: similarity}  # compares embeddings; an encoder can't score text")
         lines.append("# To train it on each task, use the method `classifier`, and add:")
         lines.append("# training: {stage: classification, adapter: seq_bn}")
     else:
         lines.append("method: {name: likelihood}  # which answer it finds likelier; `shots: 5` adds solved examples")
-        if shape.family == "decoder":
+        if profile.family == "decoder":
             lines += ["# To fine-tune it on your own text first:", "# training: {stage: causal-lm, corpus: text.txt}"]
     lines.append(f"tasks: {_flow(references or ['ordering', 'syllogisms'])}  # shipped names, or task files")
     _create(target, "submission", lines)

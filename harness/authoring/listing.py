@@ -4,14 +4,15 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness.data.dataset import check_local_files, missing_downloads
+from harness.authoring.checks import load_any
 from harness.data.fetch import locate
 from harness.errors import InputError
 from harness.files import published_folders
-from harness.specs.loading import load_any, load_task
+from harness.kinds.base import Task
 from harness.specs.shipped import is_yaml, shipped
-from harness.specs.submission import Submission
-from harness.specs.task import Task
+from harness.submissions.submission import Submission
+from harness.tasks.dataset import check_local_files
+from harness.tasks.loading import load_task
 
 _STATES = ("here", "to fetch", "missing")
 
@@ -60,12 +61,12 @@ def _state(tasks: Sequence[Task]) -> str:
             check_local_files(task)
     except InputError:
         return "missing"
-    return "to fetch" if any(map(missing_downloads, tasks)) else "here"
+    return "to fetch" if any(task.missing_downloads() for task in tasks) else "here"
 
 
 def _submission_state(submission: Submission, known: dict[str, Task]) -> str:
     try:
-        absent = [corpus for grid in submission.training for corpus in grid.corpora if not locate(corpus)]
+        absent = [corpus for corpus in submission.corpora if not locate(corpus)]
         states = [_state([known.get(reference) or load_task(reference) for reference in submission.tasks])]
     except InputError:
         return "missing"

@@ -8,14 +8,14 @@ import json
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from harness.files import shipped_root
-from harness.specs.base import FileSpec
-from harness.specs.submission import Submission
-from harness.specs.task import Task
+from harness.kinds.base import AnyTask
+from harness.submissions.submission import Submission
 
-SPECS: dict[str, type[FileSpec]] = {"task": Task, "submission": Submission}
+SPECS: dict[str, Any] = {"task": AnyTask, "submission": Submission}
 
 
 def schema_file(kind: str) -> Path:
@@ -44,7 +44,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def schema(kind: str) -> str:
-    found = SPECS[kind].model_json_schema(schema_generator=_AsWritten)
+    found = TypeAdapter(SPECS[kind]).json_schema(schema_generator=_AsWritten)
     if kind == "submission":
         parts = found["$defs"]
         parts["Grid"] = parts["Grid"]["properties"]["options"]["items"]

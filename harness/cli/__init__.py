@@ -11,8 +11,8 @@ import click
 
 from harness import __version__
 from harness.cli import authoring, cache, cothought, files, lm_eval, results, run
-from harness.cli.output import complain, outlive_readers
 from harness.errors import HarnessError, is_disk_full, without_secrets
+from harness.terminal import complain, outlive_readers
 
 
 def _explain(error: OSError) -> str:

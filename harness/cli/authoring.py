@@ -11,10 +11,10 @@ import click
 
 from harness.cli import options as shared
 from harness.cli.files import validate
-from harness.cli.output import progress, say, show_table
+from harness.terminal import progress, say, show_table
 
 if TYPE_CHECKING:
-    from harness.data.dataset import Dataset
+    from harness.tasks.dataset import Dataset
     from harness.types import Example
 
 _out = click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The file to write; never replaced.")
@@ -67,10 +67,10 @@ def new_submission(ctx: click.Context, model: str, out: Path | None, tasks: tupl
 def show(reference: str, submission: str | None, count: int, hosts: tuple[str, ...], allow_code: bool) -> None:
     """Print a task's split sizes, its label balance, and a few items as a model will see them."""
     from harness.authoring.previews import Preview
-    from harness.data.dataset import load_dataset
-    from harness.data.splits import shuffled_groups
-    from harness.runs.entrant import resolve_entrant
-    from harness.specs.loading import load_submission, load_task, load_tasks
+    from harness.submissions.loading import load_submission, load_tasks
+    from harness.tasks.dataset import load_dataset
+    from harness.tasks.loading import load_task
+    from harness.tasks.splits import shuffled_groups
     from harness.types import Grants
 
     dataset, preview = load_dataset(load_task(reference), None, progress, allow_code), None
@@ -79,13 +79,13 @@ def show(reference: str, submission: str | None, count: int, hosts: tuple[str, .
     _show_splits(dataset)
     shown = [group[0] for group in shuffled_groups(test, "show")[:count]]
     shortened: set[str] = set()
-    if submission and task.kind != "lm-eval":  # that writes its own prompts
+    if submission and not dataset.grader:  # Another tool's task writes its own prompts.
         load_tasks(own := load_submission(submission), [reference])
-        preview = Preview(resolve_entrant(own, Grants(hosts, allow_code)), dataset)
+        preview = Preview(own, dataset, Grants(hosts, allow_code))
         cut = [
             example for example, is_cut in zip(test, preview.shortened([e.item for e in test]), strict=True) if is_cut
         ]
-        say(f"{own.name} shortens {len(cut):,} of the test items, for its window of {preview.ruler.window:,} tokens.")
+        say(f"{own.name} shortens {len(cut):,} of the test items, for its window of {preview.counter.window:,} tokens.")
         if own.method.imagination:
             say("The model's elaboration is added to these when it runs.")
         shortened = {example.item.id for example in cut}
@@ -94,7 +94,7 @@ def show(reference: str, submission: str | None, count: int, hosts: tuple[str, .
         say(f"\nItem {example.item.id}{', shortened' * (example.item.id in shortened)}", "bold")
         for role, text in [
             *(preview.lines(example.item) if preview else _texts(example, dataset)),
-            *_answer(example, task.kind),
+            *_answer(example, dataset),
         ]:
             written = json.dumps(text, ensure_ascii=False) if role == "option" else text  # its first space counts
             say(f"{role + ':':<12}" + textwrap.indent(written, " " * 12)[12:] if written.strip() else f"{role}:")
@@ -105,15 +105,15 @@ def _texts(example: "Example", dataset: "Dataset") -> list[tuple[str, str]]:
     return [*(pair for pair in item.texts.items() if pair[1]), *(("option", choice) for choice in item.choices)]
 
 
-def _answer(example: "Example", kind: str) -> list[tuple[str, str]]:
-    label = example.item.choices[int(example.label)] if kind == "choice" else str(example.label)
-    return [("label", label)] * (kind != "lm-eval") + [("human", text) for text in example.explanations]
+def _answer(example: "Example", dataset: "Dataset") -> list[tuple[str, str]]:
+    label = [("label", dataset.task.label_text(example.item, example.label))] if "label" in dataset.task.fields else []
+    return [*label, *(("human", text) for text in example.explanations)]
 
 
 def _show_splits(dataset: "Dataset") -> None:
     def balance(split: list["Example"]) -> str:
-        counts = Counter(example.label for example in split if dataset.task.kind != "lm-eval")
-        word = "option " if dataset.task.kind == "choice" else ""
+        counts = Counter(example.label for example in split if "label" in dataset.task.fields)
+        word = "" if dataset.task.HAS_CLASSES else "option "
         return ", ".join(f"{word}{label} {counts[label] / len(split):.0%}" for label in sorted(counts, key=str))
 
     rows = [

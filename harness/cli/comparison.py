@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import click
 
-from harness.cli.output import plain, say, show_table
 from harness.scoring.gate import Comparison, TaskComparison
+from harness.terminal import plain, say, show_table
 
 _HEADER = ["Task", "BASE", "NEW", "Difference\n(95% interval)", "Items\nnow", "Detectable\ndrop", "Verdict"]
 """Cells take two lines, to fit 80 columns. Markdown joins them."""

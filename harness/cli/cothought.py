@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli import options as shared
-from harness.cli.output import progress, say, show_table
+from harness.terminal import progress, say, show_table
 
 if TYPE_CHECKING:
-    from harness.training.cothought import Tally
+    from harness.cothought.builder import Tally
 
 
 @click.command()
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="The corpus to write.  [default: NAME.jsonl]"
 )
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Use N groups of lines from each part.")
-@click.option("--dry-run", is_flag=True, help="Estimate the work, and do none.")
+@click.option("--dry-run", is_flag=True, help="Workload the work, and do none.")
 @shared.device
 @shared.max_cost
 @shared.allow_host
@@ -36,11 +36,11 @@ def cothought(
     allow_code: bool,
 ) -> None:
     """Have a model write a training corpus, as the YAML file or shipped name RECIPE says."""
+    from harness.backends.spending import Spending
     from harness.cli.report import totals
-    from harness.models.spending import Spending
-    from harness.runs.cothought import CorpusRun
-    from harness.runs.options import Options
-    from harness.specs.loading import load_cothought
+    from harness.cothought.recipe import load_cothought
+    from harness.cothought.run import CorpusRun
+    from harness.jobs.options import Options
     from harness.types import Grants
 
     recipe, spending = load_cothought(reference), Spending(max_cost)
@@ -52,9 +52,9 @@ def cothought(
     if dry_run:
         forecast = run.forecast()
         _show_tallies(forecast.tallies, fates=[])
-        for step, estimates in forecast.estimates.items():
+        for step, estimates in forecast.workloads.items():
             say(f"{step}: {totals(estimates)}")
-        everything = [estimate for estimates in forecast.estimates.values() for estimate in estimates]
+        everything = [estimate for estimates in forecast.workloads.values() for estimate in estimates]
         say(f"To do, if every reply is as long as it may be: {totals(everything)}")
         return
     run.build(out, _show_outcome)

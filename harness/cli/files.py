@@ -3,8 +3,8 @@
 import click
 
 from harness.cli import options as shared
-from harness.cli.output import complain, progress, say, show_table
 from harness.errors import HarnessError, InputError
+from harness.terminal import complain, progress, say, show_table
 
 
 @click.command()
@@ -13,7 +13,7 @@ from harness.errors import HarnessError, InputError
 @click.pass_context
 def validate(ctx: click.Context, references: tuple[str, ...], allow_code: bool) -> None:
     """Check tasks and submissions, local data included, without loading a model."""
-    from harness.runs.checks import check
+    from harness.authoring.checks import check
 
     status = 0
     for reference in references:
@@ -32,7 +32,7 @@ def validate(ctx: click.Context, references: tuple[str, ...], allow_code: bool) 
 @click.pass_context
 def fetch(ctx: click.Context, references: tuple[str, ...]) -> None:
     """Download and verify the data of tasks and submissions; by default, of all shipped tasks."""
-    from harness.runs.checks import check
+    from harness.authoring.checks import check
     from harness.specs.shipped import shipped
 
     status = 0

@@ -17,7 +17,7 @@ def lm_eval(arguments: tuple[str, ...]) -> None:
     from lm_eval.utils import setup_logging
 
     if "harness" not in model_registry:
-        model_registry.register("harness", target="harness.lm:HarnessLM")
+        model_registry.register("harness", target="harness:HarnessLM")
     setup_logging()
     own, sys.argv = sys.argv, ["harness lm-eval", *arguments]
     try:

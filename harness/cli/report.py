@@ -4,15 +4,14 @@ from collections.abc import Collection, Sequence
 
 from rich.filesize import decimal
 
-from harness.cli.output import complain, say, show_table
-from harness.models.requests import Estimate
+from harness.backends.requests import Workload
 from harness.results.format import Metric, Result, Training
-from harness.runs.affording import disk_needed
 from harness.runs.plan import Plan
 from harness.runs.run import Report
+from harness.terminal import complain, say, show_table
 
 
-def totals(estimates: Sequence[Estimate]) -> str:
+def totals(estimates: Sequence[Workload]) -> str:
     parts = [f"about {sum(estimate.tokens for estimate in estimates):,} tokens"]
     if requests := sum(estimate.requests for estimate in estimates):
         priced = all(estimate.cost is not None for estimate in estimates if estimate.requests)
@@ -21,7 +20,7 @@ def totals(estimates: Sequence[Estimate]) -> str:
     return ", ".join(parts)
 
 
-def _tokens(estimate: Estimate | None) -> str:
+def _tokens(estimate: Workload | None) -> str:
     return "not known yet" if estimate is None else f"{estimate.tokens:,}" if estimate.tokens else ""
 
 
@@ -32,19 +31,19 @@ def show_plan(name: str, plan: Plan) -> None:
         (
             [
                 step.title,
-                "" if step.items is None else f"{step.items:,}",
-                "cached" if step.cached else _tokens(step.estimate),
-                f"{step.estimate.requests:,}" if step.estimate and step.estimate.requests else "",
-                f"${step.estimate.cost:.4f}" if step.estimate and step.estimate.cost is not None else "",
+                "" if step.job.item_count is None else f"{step.job.item_count:,}",
+                "cached" if step.cached else _tokens(step.workload),
+                f"{step.workload.requests:,}" if step.workload and step.workload.requests else "",
+                f"${step.workload.cost:.4f}" if step.workload and step.workload.cost is not None else "",
             ]
             for step in plan.steps
         ),
         numeric=["Items", "Tokens", "Requests", "Cost"],
     )
-    work = totals([step.estimate for step in plan.steps if step.estimate])
+    work = totals([step.workload for step in plan.steps if step.workload])
     say(f"To do: {sum(not step.cached for step in plan.steps)} of {len(plan.steps)} jobs, {work}")
-    if needed := disk_needed(plan.steps):
-        say(f"Disk: about {decimal(needed)} in the cache")
+    if plan.disk:
+        say(f"Disk: about {decimal(plan.disk)} in the cache")
     say(f"Downloads: {', '.join(plan.downloads) or 'none'}")
     if plan.unplanned:
         say(f"Not counted until `harness fetch` has their data: {', '.join(plan.unplanned)}")

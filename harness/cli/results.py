@@ -5,17 +5,11 @@ from pathlib import Path
 import click
 
 from harness.cli import options as shared
-from harness.cli.output import progress, say
 from harness.errors import InputError
+from harness.terminal import progress, say
 
 _SITE = Path("leaderboard")
 _FOLDER = click.Path(file_okay=False, path_type=Path)
-
-
-def _margin(ctx: click.Context, param: click.Parameter, value: float) -> float:
-    if not 0 <= value < 1:
-        raise click.BadParameter("scores run from 0 to 1, so write 0.02 for two points")
-    return value
 
 
 @click.command()
@@ -23,7 +17,7 @@ def _margin(ctx: click.Context, param: click.Parameter, value: float) -> float:
 @click.argument("new", type=_FOLDER)
 @click.option("--task", "tasks", metavar="NAME", multiple=True, help="Compare only these tasks of BASE.")
 @click.option("--metric", metavar="NAME", help="Test this metric, not each task's primary one.")
-@click.option("--margin", type=float, default=0.0, callback=_margin, help="Tolerate a drop of this size, such as 0.02.")
+@click.option("--margin", type=float, default=0.0, help="Tolerate a drop of this size, such as 0.02.")
 @click.option("--exact", is_flag=True, help="Also fail if any prediction changed.")
 @click.option(
     "--format", "format_", type=click.Choice(["table", "markdown", "json"], False), default="table", show_default=True
@@ -62,7 +56,7 @@ def compare(
 def leaderboard(results: tuple[Path, ...], out: Path | None, items: bool) -> None:
     """Render the site from stored results."""
     from harness.files import published_folders
-    from harness.runs.texts import load_texts
+    from harness.results.texts import load_texts
     from harness.site.render import render
 
     if not out and results and (own := _SITE / "results").is_dir() and own.resolve() not in map(Path.resolve, results):
@@ -84,9 +78,9 @@ def publish(
 
     A FOLDER holds one submission's results, as runs/gpt2 does, or one result.
     """
-    from harness.runs import publish as publishing
+    from harness.publishing import publish as publishing
     from harness.site.render import check_target, render
-    from harness.specs.loading import load_task
+    from harness.tasks.loading import load_task
 
     records = publishing.check_results(folders, [load_task(task) for task in tasks], progress, allow_code)
     if check:
@@ -110,7 +104,7 @@ def export(result: Path, target: Path, seed: int | None) -> None:
 
     RESULT is one task's folder, as runs/mbert-adapter/sick-nl is.
     """
-    from harness.runs import export as exporting
+    from harness.publishing import export as exporting
 
     exporting.export(result, target, seed)
     say(f"Exported to {target}; {target / 'README.md'} says how to load it.")

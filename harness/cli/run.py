@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from harness.cli import options as shared
-from harness.cli.output import complain, progress, remark, say
 from harness.errors import HarnessError
+from harness.terminal import complain, progress, remark, say
 
 
 def _memory(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
@@ -79,12 +79,12 @@ def run(
     ray: str | None,
 ) -> None:
     """Train and evaluate submissions, and render OUT/index.html."""
+    from harness.backends.spending import Spending
     from harness.cli.report import show_plan, show_reports
-    from harness.models.spending import Spending
-    from harness.runs import preparing
+    from harness.jobs.options import Container, Options
+    from harness.runs import preflight
     from harness.runs import run as runner
-    from harness.runs.options import Container, Options
-    from harness.runs.selecting import select
+    from harness.submissions.selection import select
     from harness.types import Grants
 
     box = Container(image, memory) if container or image else None
@@ -98,7 +98,7 @@ def run(
     if dry_run:
         for submission, own_tasks in selection.runs:
             try:
-                show_plan(submission.name, preparing.dry_run(submission, own_tasks, options))
+                show_plan(submission.name, preflight.dry_run(submission, own_tasks, options))
             except HarnessError as error:
                 complain(str(error))
                 statuses.append(error.exit_code)

@@ -1,1 +1,1 @@
-"""From pinned files to items and training text."""
+"""From pinned files to rows and training text."""

@@ -40,7 +40,7 @@ def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[[str, object], 
     return method
 
 
-class Cell(str):
+class CellText(str):
     """Text, as a template sees it. A CSV file has no types, so `year == 2019` reads the cell as a number."""
 
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
@@ -49,7 +49,7 @@ class Cell(str):
     __hash__ = str.__hash__
 
 
-class Flag(Cell):
+class Flag(CellText):
     """Text, as a filter sees it: `not skip` holds where the cell says no."""
 
     def __bool__(self) -> bool:

@@ -1,15 +1,15 @@
 """Pinned files: found by checksum, or downloaded once and verified."""
 
 import os
-from functools import lru_cache
 from pathlib import Path
 
 import requests
 from filelock import FileLock
 
+from harness.cache_layout import Area, mark_used
 from harness.data import archives
 from harness.errors import HarnessError, InputError, public_url
-from harness.files import cache_root, mark_used, replacing
+from harness.files import data_folder, replacing
 from harness.hashing import file_sha256
 from harness.specs.sources import FileSource, Mirror
 from harness.types import Progress, no_progress
@@ -34,10 +34,10 @@ def locate(source: FileSource) -> Path | None:
     if cached.is_file() and _matches(cached, source):
         mark_used(cached.parent)
         return cached
-    if folder := os.environ.get("HARNESS_DATA"):
+    if folder := data_folder():
         files = [
             file
-            for parent, _, names in os.walk(Path(folder).expanduser(), followlinks=True)
+            for parent, _, names in os.walk(folder, followlinks=True)
             for name in names
             if (file := Path(parent, name)).is_file() and os.access(file, os.R_OK)
         ]
@@ -107,16 +107,10 @@ def _download(mirror: Mirror, file: Path, name: str, progress: Progress) -> None
 
 
 def _cached(source: FileSource) -> Path:
-    return cache_root() / "downloads" / (source.sha256 or "by-name") / source.filename
+    return Area.DOWNLOADS.path / (source.sha256 or "by-name") / source.filename
 
 
 def _checksum(path: Path) -> str:
     if path.is_dir():
         raise InputError(f"{path} is a folder, which has no checksum; remove `sha256`")
-    status = path.stat()
-    return _checksum_of_version(path, status.st_size, status.st_ctime_ns)
-
-
-@lru_cache(maxsize=100_000)
-def _checksum_of_version(path: Path, size: int, changed: int) -> str:
     return file_sha256(path)

@@ -13,7 +13,7 @@ from typing import Any
 from harness.data import archives
 from harness.data.cells import fold
 from harness.errors import InputError, quote, suggest
-from harness.faults import Faults, Reported
+from harness.faults import Faults, FollowingFault
 from harness.specs.sources import TableSource
 
 MAX_CELL_CHARACTERS = 1_000_000
@@ -22,22 +22,22 @@ MISSING = object()
 """The cell of a column that the header lacks."""
 _SEPARATORS = ",;\t"
 
-Row = tuple[str, dict[str, Any]]
+PlacedRow = tuple[str, dict[str, Any]]
 """Where a row is, for messages, and its cells."""
 
-Grid = Iterable[tuple[int, Sequence[str]]]
+NumberedRows = Iterable[tuple[int, Sequence[str]]]
 
 
 def delimited_rows(
     text: str, name: str, tabs_first: bool, source: TableSource, needed: Collection[str] | None, faults: Faults
-) -> Iterator[Row]:
+) -> Iterator[PlacedRow]:
     readings = [_Delimited(text, name, separator, source.quoting) for separator in _SEPARATORS]
     return _under_header(readings[::-1] if tabs_first else readings, name, needed, source.columns, faults)
 
 
 def workbook_rows(
     data: bytes, name: str, source: TableSource, needed: Collection[str] | None, faults: Faults
-) -> Iterator[Row]:
+) -> Iterator[PlacedRow]:
     sheets, wanted = _sheets(data, name), set(map(fold, needed or ()))
     if source.sheet:
         titles = [title for title in sheets if fold(title) == fold(source.sheet)]
@@ -87,7 +87,7 @@ class _Delimited:
             ) from None
 
 
-def _sheets(data: bytes, name: str) -> dict[str, Grid]:
+def _sheets(data: bytes, name: str) -> dict[str, NumberedRows]:
     import openpyxl
 
     try:
@@ -107,7 +107,7 @@ def _filled_rows(sheet: Any) -> Iterator[tuple[int, Sequence[str]]]:
             yield row, ["" if cell is None else str(cell) for cell in cells]
 
 
-def _opening(grid: Grid) -> Iterator[tuple[int, Sequence[str]]]:
+def _opening(grid: NumberedRows) -> Iterator[tuple[int, Sequence[str]]]:
     """The rows among which a header may be. Under the wrong separator, a file may not parse at all."""
     try:
         yield from islice((row for row in grid if any(cell.strip() for cell in row[1])), MAX_TITLE_ROWS)
@@ -115,7 +115,7 @@ def _opening(grid: Grid) -> Iterator[tuple[int, Sequence[str]]]:
         return
 
 
-def _likeliest_header(grids: Sequence[Grid]) -> list[str]:
+def _likeliest_header(grids: Sequence[NumberedRows]) -> list[str]:
     """Where no columns are named yet: the first row that fills as many cells as most rows do."""
     best: tuple[int, int, list[str]] = (0, 0, [])
     for grid in grids:
@@ -129,8 +129,8 @@ def _likeliest_header(grids: Sequence[Grid]) -> list[str]:
 
 
 def _find_header(
-    grids: Sequence[Grid], name: str, needed: Collection[str], faults: Faults
-) -> tuple[Grid, int, Sequence[str]]:
+    grids: Sequence[NumberedRows], name: str, needed: Collection[str], faults: Faults
+) -> tuple[NumberedRows, int, Sequence[str]]:
     wanted = {fold(column) for column in needed}
     rows = [(grid, number, cells) for grid in grids for number, cells in _opening(grid)]
     if not rows:
@@ -149,13 +149,13 @@ def _find_header(
         if names.count(fold(column)) > 1:
             faults.add(InputError(f'{name}, row {number}: two columns are named "{column}"; rename one'))
     if wanted and not wanted & set(names):
-        raise Reported
+        raise FollowingFault
     return grid, number, header
 
 
 def _under_header(
-    grids: Sequence[Grid], name: str, needed: Collection[str] | None, columns: Sequence[str], faults: Faults
-) -> Iterator[Row]:
+    grids: Sequence[NumberedRows], name: str, needed: Collection[str] | None, columns: Sequence[str], faults: Faults
+) -> Iterator[PlacedRow]:
     if needed is None and not (needed := _likeliest_header(grids)):
         raise InputError(f"{name}: no header with two columns or more was found; a task needs text and a label")
     if columns:

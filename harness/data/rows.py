@@ -7,10 +7,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from harness.data.cells import Cell, fold
+from harness.data.cells import CellText, fold
 from harness.data.grids import MAX_CELL_CHARACTERS, MISSING
 from harness.errors import InputError, quote, suggest
-from harness.faults import Reported
+from harness.faults import FollowingFault
 from harness.specs.templates import TemplateFault, is_template, template
 
 
@@ -21,14 +21,14 @@ class Row:
     def cell(self, column: str) -> Any:
         if column in self.cells:
             if self.cells[column] is MISSING:
-                raise Reported
+                raise FollowingFault
             return self.cells[column]
         for name, value in self.cells.items():
             if fold(name) == fold(column):
                 return value
         raise InputError(f'{self.place}: there is no column "{column}"; {suggest(column, self.cells)}')
 
-    def value(self, source: str, cell_type: type[str] = Cell) -> Any:
+    def value(self, source: str, cell_type: type[str] = CellText) -> Any:
         if not is_template(source):
             return self.cell(source)
         compiled = template(source)

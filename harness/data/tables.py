@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, get_args
 
+from harness.cache_layout import Area, mark_used
 from harness.data import archives
-from harness.data.fetch import fetch
+from harness.data.fetch import fetch, locate
 from harness.data.generators import GENERATORS
-from harness.data.grids import Row, delimited_rows, workbook_rows
+from harness.data.grids import PlacedRow, delimited_rows, workbook_rows
 from harness.errors import HarnessError, InputError, first_line, quote, suggest
 from harness.faults import Faults
-from harness.files import cache_root, decode, mark_used
+from harness.files import decode
 from harness.specs.sources import HubDataset, TableFormat, TableSource
 from harness.types import Progress
 
@@ -24,25 +25,25 @@ _FORMATS = {".txt": "csv", ".tab": "tsv", ".ndjson": "jsonl"} | {f".{name}": nam
 
 
 @dataclass(frozen=True)
-class Table:
-    rows: Iterable[Row]
+class SourceTable:
+    rows: Iterable[PlacedRow]
     document: Any = None
     """The whole JSON value, which templates see as `file`."""
 
 
-def read_table(source: TableSource, needed: Collection[str] | None, progress: Progress, faults: Faults) -> Table:
+def read_table(source: TableSource, needed: Collection[str] | None, progress: Progress, faults: Faults) -> SourceTable:
     """Read a source. `needed` are the columns that the task names, by which the header row is found.
 
     Without them, the header is guessed. Faults that leave the other rows readable go to `faults`.
     """
     if source.generator:
         generator = source.generator
-        return Table(_numbered(generator.name, GENERATORS[generator.name](generator.groups, generator.seed)))
+        return SourceTable(_numbered(generator.name, GENERATORS[generator.name](generator.groups, generator.seed)))
     if source.dataset:
-        return Table(_numbered(source.dataset.name, _hub_rows(source.dataset)))
+        return SourceTable(_numbered(source.dataset.name, _hub_rows(source.dataset)))
     path = fetch(source, progress)
     if source.format == "files":
-        return Table(_file_rows(path, source.member))
+        return SourceTable(_file_rows(path, source.member))
     filename = source.member or source.filename
     name = f"{path}/{source.member}" if source.member else str(path)
     if not source.member and (path.is_dir() or archives.is_archive(filename)):
@@ -57,25 +58,25 @@ def read_table(source: TableSource, needed: Collection[str] | None, progress: Pr
     data = archives.read_member(path, source.member) if source.member else archives.read_file(path)
     data = archives.decompress(data, filename)
     if format_ == "parquet":
-        return Table(_numbered(name, _parquet_rows(data, name)))
+        return SourceTable(_numbered(name, _parquet_rows(data, name)))
     if format_ == "xlsx":
-        return Table(workbook_rows(data, name, source, needed, faults))
+        return SourceTable(workbook_rows(data, name, source, needed, faults))
     text = decode(data, name)
     if format_ == "json":
         return _json_table(text, name, source.records)
     if format_ == "jsonl":
-        return Table(json_lines(text, name))
-    return Table(delimited_rows(text, name, format_ == "tsv", source, needed, faults))
+        return SourceTable(json_lines(text, name))
+    return SourceTable(delimited_rows(text, name, format_ == "tsv", source, needed, faults))
 
 
-def _file_rows(path: Path, pattern: str | None) -> list[Row]:
+def _file_rows(path: Path, pattern: str | None) -> list[PlacedRow]:
     """A row for each text file in a folder or archive, in the order of their names."""
 
     def wanted(name: str) -> bool:
         matches = fnmatch.fnmatchcase(name, pattern) if pattern else name.lower().endswith(".txt")
         return matches and not archives.is_hidden(name)
 
-    rows: list[Row] = []
+    rows: list[PlacedRow] = []
     size = 0
     for name, data in archives.members(path, wanted):
         if (size := size + len(data)) > archives.MAX_UNPACKED_BYTES:
@@ -98,13 +99,13 @@ def _parse_json(text: str, name: str, first_line_number: int = 1) -> Any:
         raise InputError(f"{name}, row {first_line_number}: the JSON is nested too deep or has a huge number") from None
 
 
-def json_lines(text: str, name: str) -> Iterator[Row]:
+def json_lines(text: str, name: str) -> Iterator[PlacedRow]:
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip():
             yield _row(f"{name}, row {number}", _parse_json(line, name, number))
 
 
-def _json_table(text: str, name: str, records: str | None) -> Table:
+def _json_table(text: str, name: str, records: str | None) -> SourceTable:
     document = rows = _parse_json(text, name)
     for key in records.split(".") if records else ():
         if not isinstance(rows, dict) or key not in rows:
@@ -113,7 +114,7 @@ def _json_table(text: str, name: str, records: str | None) -> Table:
         rows = rows[key]
     if not isinstance(rows, list):
         raise InputError(f"{name}: expected a list of objects; name the key that holds it with `records`")
-    return Table(_numbered(name, rows), document)
+    return SourceTable(_numbered(name, rows), document)
 
 
 def _parquet_rows(data: bytes, name: str) -> Iterator[dict[str, Any]]:
@@ -127,8 +128,15 @@ def _parquet_rows(data: bytes, name: str) -> Iterator[dict[str, Any]]:
         raise InputError(f"{name}: this is not a readable Parquet file ({first_line(error)})") from None
 
 
+def is_here(source: TableSource) -> bool:
+    """Whether it can be read without a download."""
+    if source.dataset:
+        return hub_cache(source.dataset).exists()
+    return bool(source.path or source.generator or locate(source))
+
+
 def hub_cache(dataset: HubDataset) -> Path:
-    return cache_root() / "datasets" / dataset.revision
+    return Area.DATASETS.path / dataset.revision
 
 
 def _hub_rows(dataset: HubDataset) -> Iterable[dict[str, Any]]:
@@ -152,11 +160,11 @@ def _hub_rows(dataset: HubDataset) -> Iterable[dict[str, Any]]:
     return rows
 
 
-def _numbered(name: str, rows: Iterable[Any]) -> Iterator[Row]:
+def _numbered(name: str, rows: Iterable[Any]) -> Iterator[PlacedRow]:
     return (_row(f"{name}, row {number}", row) for number, row in enumerate(rows, 1))
 
 
-def _row(place: str, cells: Any) -> Row:
+def _row(place: str, cells: Any) -> PlacedRow:
     if not isinstance(cells, dict):
         raise InputError(f"{place}: expected an object with a key for each column, not {quote(cells)}")
     return place, cells

@@ -1,17 +1,46 @@
-"""What methods share: fitting an item into the model's window, and choosing between options."""
+"""A method is a `Method`. Its fields are its YAML keys, and `prepare` turns unlabelled items into one request."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Annotated, Any, ClassVar, Generic, Literal
 
-from harness.errors import InputError
-from harness.hashing import digest
-from harness.models.requests import Reply, Request, Ruler
-from harness.types import Answer, Exam, Item
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from harness.backends.base import AnyModel, Model
+from harness.backends.requests import Reply, Request, TokenCounter
+from harness.kinds.base import KINDS, Kind, Task
+from harness.plugins import Registry
+from harness.results.format import Regime
+from harness.specs.base import KeyFault, OneOf, OneOrMore, Spec, Text, distinct, shorthand
+from harness.types import Answer, Example, Item, Label, Settings
 
 Texts = Mapping[str, str]
 
-_MAX_CHARACTERS_A_TOKEN = 32
+METHODS = Registry["Method"](
+    {
+        "similarity": "harness.methods.similarity:Similarity",
+        "likelihood": "harness.methods.likelihood:Likelihood",
+        "answer": "harness.methods.answer:Ask",
+        "classifier": "harness.methods.classifier:Classifier",
+        "probe": "harness.probe.method:Probe",
+    },
+    "harness.methods",
+)
+
+
+@dataclass(frozen=True)
+class Exam:
+    """Everything that a method is given: items without their labels, and solved examples from another split."""
+
+    task: str
+    kind_name: str
+    items: Sequence[Item]
+    labels: tuple[str, ...] = ()
+    solved: Sequence[Example] = ()
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS.load(self.kind_name)
 
 
 @dataclass(frozen=True)
@@ -21,47 +50,108 @@ class Prepared(Generic[Reply]):
     request: Request[Reply]
     read: Callable[[Reply], list[list[Answer]]]
     shortened: Sequence[bool] = ()
+    """For each item, whether it had to be cut to fit."""
 
 
-def fit(exam: Exam, item: Item, request: Callable[[Texts], Request[Any]], ruler: Ruler) -> tuple[Texts, bool]:
-    """The item's texts, shortened until its request fits the window, and whether they had to be.
+class Imagination(Spec):
+    """The model elaborates on the premise before it judges."""
 
-    Only a text that is too long is cut, never the prompt around it or an option. A choice's context keeps its end,
-    where the options continue it; other texts keep their start.
-    """
-    if ruler.fits(request(item.texts)):
-        return item.texts, False
-
-    def cut(length: int) -> Texts:
-        return {role: _shorten(text, length, keep_end=role == "context") for role, text in item.texts.items()}
-
-    low, high = 0, min(max(map(len, item.texts.values())), ruler.window * _MAX_CHARACTERS_A_TOKEN)
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if ruler.fits(request(cut(middle))) else (low, middle - 1)
-    if low == 0:
-        raise InputError(
-            f"task {exam.task}, item {item.id}: the prompt, shots, options and new tokens leave no room for the item "
-            f"in the model's window of {ruler.window:,} tokens; ask for fewer or shorter ones"
-        )
-    return cut(low), True
+    model: AnyModel | None = None
+    sentences: Annotated[OneOrMore[Annotated[int, Field(gt=0)]], AfterValidator(distinct)] = (1, 2, 3)
+    top_p: Annotated[float, Field(gt=0, le=1)] = 0.9
+    max_new_tokens: Annotated[int, Field(gt=0)] = 120
 
 
-def _shorten(text: str, length: int, keep_end: bool) -> str:
-    if len(text) <= length:
-        return text
-    if keep_end:
-        return text[-length:].split(None, 1)[-1]
-    return text[:length].rsplit(None, 1)[0]
+class Method(Spec):
+    REQUEST: ClassVar[type[Request[Any]]]
+    """What it asks of a model."""
+    KINDS: ClassVar[tuple[str, ...]] = ()
+    """Those that it answers, beside the kinds that name it."""
+    REGIME: ClassVar[Regime | None] = None
+    IMAGINES: ClassVar[bool] = False
+    """Whether it can judge an item that `imagination` has elaborated."""
+    HEAD: ClassVar[Literal["needed", "allowed", "unused"]] = "unused"
+    """What it makes of the head that a recipe trains on a task."""
+
+    name: str
+    imagination: Imagination | None = None
+
+    def prepare(self, exam: Exam, counter: TokenCounter, seed: int) -> Prepared[Any]:
+        raise NotImplementedError
+
+    def variants(self, kind: Kind) -> list[Settings]:
+        """The method's own candidates. One pass of the model answers for all of them."""
+        return [{}]
+
+    @property
+    def shot_count(self) -> int:
+        return 0
+
+    @property
+    def is_random(self) -> bool:
+        """Whether a seed changes anything."""
+        return bool(self.shot_count or self.imagination)
+
+    def scenes(self, texts: Texts) -> Sequence[str]:
+        """What `imagination` elaborates for an item."""
+        return [texts["premise"] or texts["hypothesis"]]
+
+    def own_flow(self, submission: Any, task: Task, model: Model) -> Callable[..., Any] | None:
+        """For a method that is more than one request, what makes its flow in place of `runs.flow.Answering`."""
+        return None
+
+    def check_recipe(self, learns_task: bool, overall_best: bool) -> None:
+        """Raise a `KeyFault`, with keys of the submission, if it does not go with those."""
+        return
+
+    def check_task(self, task: Task) -> None:
+        """Raise a `KeyFault` if the method, as it is set, can't answer the task."""
+        if self.name not in task.METHODS and task.kind not in self.KINDS:
+            fix = " or ".join(task.METHODS) or "a method that is made for them"
+            raise KeyFault(["name"], f"this method can't answer {task.kind} tasks; use {fix}")
+        if self.imagination and not (self.IMAGINES and task.HAS_CLAIMS):
+            raise KeyFault(["imagination"], "it wraps similarity or likelihood, on verification tasks; remove it")
+
+    def check_tasks(self, tasks: Sequence[Task]) -> None:
+        """As `check_task`, for what depends on all of a submission's own."""
+        return
+
+
+AnyMethod = Annotated[Method, OneOf(METHODS, "name"), BeforeValidator(shorthand("name"))]
+
+
+class Worded(Method):
+    """A method that shows the model a classification task's labels, or the words that stand for them."""
+
+    wordings: dict[str, Text] = Field(default_factory=dict)
+
+    def words_for(self, labels: Sequence[str]) -> list[str]:
+        """Raises a `KeyFault` unless each label has a wording of its own, or none is given."""
+        known = {label.casefold(): words for label, words in self.wordings.items()}
+        for label in labels if known else ():
+            if label.casefold() not in known:
+                raise KeyFault(
+                    ["wordings"], f'the label "{label}" has no wording, only {", ".join(self.wordings)} do; add it'
+                )
+        words = [known.get(label.casefold(), label) for label in labels]
+        if len({each.casefold() for each in words}) < len(words):
+            raise KeyFault(["wordings"], "two labels have the same wording; give each its own")
+        return words
+
+    def options(self, exam: Exam, item: Item) -> dict[Label, str]:
+        if exam.labels and self.wordings:
+            return dict(zip(exam.labels, self.words_for(exam.labels), strict=True))
+        return exam.kind.options(item, exam.labels)
+
+    def check_task(self, task: Task) -> None:
+        super().check_task(task)
+        self.words_for(task.label_names(()))
+
+    def check_tasks(self, tasks: Sequence[Task]) -> None:
+        if self.wordings and tasks and not any(task.label_names(()) for task in tasks):
+            raise KeyFault(["wordings"], "only classification tasks have wordings; remove the key")
 
 
 def without_thoughts(reply: str) -> str:
     """Reasoning models open with their thoughts. A reply that is cut off within them says nothing."""
     return reply.partition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
-
-
-def choose(item: Item, options: Sequence[str], scores: Sequence[float]) -> tuple[int, bool]:
-    """The best option, and whether it was tied. A tie goes by a hash, so that no position or label is favoured."""
-    top = max(scores)
-    best = [index for index, score in enumerate(scores) if score == top]
-    return min(best, key=lambda index: (digest(item.id, options[index]), digest(item.id, index))), len(best) > 1

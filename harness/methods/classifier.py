@@ -1,63 +1,58 @@
 """A model with a classification head. Its outputs are matched to the task's labels by name, never by position."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
+from harness.backends.requests import Classify, Floats, TokenCounter
 from harness.errors import InputError, suggest
-from harness.methods.base import Prepared, choose
-from harness.models.requests import Classify, Floats, Ruler
-from harness.specs.methods import Classifier
-from harness.types import Answer, Exam, Item, Kind, Label
+from harness.kinds.base import label_text
+from harness.methods.base import Exam, Method, Prepared
+from harness.specs.base import KeyFault, Text
+from harness.types import Answer, Label
 
 
-def head_labels(kind: Kind, labels: Sequence[str]) -> dict[Label, str]:
-    """For each label of a task, the output of a head that is trained on it."""
-    return {False: "not_entailment", True: "entailment"} if kind == "verification" else {name: name for name in labels}
+class Classifier(Method):
+    REQUEST = Classify
+    REGIME = "fine-tuned on other text"
+    HEAD = "needed"
 
+    name: Literal["classifier"]
+    labels: dict[str, Text] = Field(default_factory=dict)
 
-def request_for(kind: Kind, items: Sequence[Item]) -> Classify:
-    if kind == "verification":
-        return Classify([(item.texts["premise"], item.texts["hypothesis"]) for item in items])
-    return Classify([(item.texts["text"], item.texts["text_pair"] or None) for item in items])
+    def check_recipe(self, learns_task: bool, overall_best: bool) -> None:
+        if learns_task and self.labels:
+            raise KeyFault(["method", "labels"], "the trained head has the task's own labels; remove the key")
 
+    def prepare(self, exam: Exam, counter: TokenCounter, seed: int) -> Prepared[Floats]:
+        kind, outputs = exam.kind, self._outputs(exam, counter.labels)
+        options, pairs = {label: label_text(label) for label in outputs}, list(map(kind.text_pair, exam.items))
 
-def prepare(method: Classifier, exam: Exam, ruler: Ruler, seed: int) -> Prepared[Floats]:
-    names = _output_names(method, exam, ruler)
-    too_long = [not ruler.fits(request_for(exam.kind, [item])) for item in exam.items]
+        def read(logits: Floats) -> list[list[Answer]]:
+            totals = [np.logaddexp.reduce(logits[:, mask].astype(np.float64), axis=1) for mask in outputs.values()]
+            by_item = zip(exam.items, np.transpose(totals).tolist(), strict=True)
+            return [[kind.answer(item, options, scores) for item, scores in by_item]]
 
-    def read(logits: Floats) -> list[list[Answer]]:
-        def total(mask: list[bool]) -> list[float]:
-            totals: list[float] = np.logaddexp.reduce(logits[:, mask].astype(np.float64), axis=1).tolist()
-            return totals
+        return Prepared(Classify(pairs), read, [not counter.fits(Classify([pair])) for pair in pairs])
 
-        options = exam.labels or ("true", "false")
-        if exam.kind == "verification":
-            columns = [total([name == "entailment" for name in names]), total([name != "entailment" for name in names])]
-        else:
-            columns = [total([name == label.casefold() for name in names]) for label in exam.labels]
-        answers = []
-        for item, truncated, *scores in zip(exam.items, too_long, *columns, strict=True):
-            best, tied = choose(item, options, scores)
-            if exam.kind == "verification":
-                answers.append(Answer(best == 0, scores[0] - scores[1], truncated=truncated, tied=tied))
-            else:
-                answers.append(Answer(options[best], truncated=truncated, tied=tied))
-        return [answers]
-
-    return Prepared(request_for(exam.kind, exam.items), read, too_long)
-
-
-def _output_names(method: Classifier, exam: Exam, ruler: Ruler) -> list[str]:
-    for name in method.labels:
-        if name not in ruler.labels:
-            raise InputError(f'method.labels: the model has no label "{name}"; {suggest(name, ruler.labels)}')
-    names = [method.labels.get(name, name).casefold() for name in ruler.labels]
-    for needed in exam.labels if exam.kind == "classification" else ["entailment"]:
-        if needed.casefold() not in names or len(set(names)) < 2:
+    def _outputs(self, exam: Exam, own: Sequence[str]) -> dict[Label, list[bool]]:
+        """For each label, which of the model's outputs mean it."""
+        if not own:
             raise InputError(
-                f'task {exam.task} needs the label "{needed}" and one other, but the model has '
-                f"{', '.join(ruler.labels)}; say what they mean under `method`, as in "
-                f"`labels: {{{ruler.labels[0]}: {needed}}}`"
+                "the model has no classification head, and no adapter brings one; name a model or adapter that was "
+                "saved with one, or train one with `stage: classification`"
             )
-    return names
+        for name in self.labels:
+            if name not in own:
+                raise InputError(f'method.labels: the model has no label "{name}"; {suggest(name, own)}')
+        outputs = exam.kind.head_outputs(exam.labels, [self.labels.get(name, name).casefold() for name in own])
+        for label, mask in outputs.items():
+            if all(mask) or not any(mask):
+                needed = exam.kind.head_labels(exam.labels)[label]
+                raise InputError(
+                    f'task {exam.task} needs the label "{needed}" and one other, but the model has {", ".join(own)}; '
+                    f"say what they mean under `method`, as in `labels: {{{own[0]}: {needed}}}`"
+                )
+        return outputs

@@ -6,16 +6,19 @@ for `likelihood`.
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
+from harness.backends.requests import Generate
 from harness.errors import InputError
-from harness.methods.base import Texts, fit, without_thoughts
+from harness.hashing import digest
+from harness.jobs.base import Asking, Output, Workspace
+from harness.methods.base import Exam, Imagination, Method, Texts, without_thoughts
+from harness.methods.fitting import fit_all
 from harness.methods.statements import clause, sentence, statement_and_negation
-from harness.models.requests import Generate, Ruler
-from harness.specs.methods import Imagination
-from harness.types import Exam, Item
+from harness.types import Item
 
+_STAND_IN_SENTENCE = "This stands in for one sentence of the usual length, which the model has yet to write for us. "
 _ROLES = ("elaboration", "negation_elaboration")
 _SENTENCE_END = re.compile(
     r"""(?<!\bMr)(?<!\bMs)(?<!\bDr)(?<!\bSt)(?<!\bMrs)(?<!\bvs)(?<!\b[A-Z])(?<!\.[a-z])[.!?]+["'”’)\]]*(?=\s)"""
@@ -24,13 +27,6 @@ _SENTENCE_END = re.compile(
 
 def _scenario(text: str, elaboration: str = "") -> str:
     return f"Imagine the scenario '{sentence(text)}' {elaboration}".rstrip()
-
-
-def scenes(texts: Texts, method: str) -> Sequence[str]:
-    """What is elaborated for an item."""
-    if texts["premise"]:
-        return [texts["premise"]]
-    return statement_and_negation(texts) if method == "similarity" else [texts["hypothesis"]]
 
 
 def _sentence_ends(text: str) -> list[int]:
@@ -50,28 +46,58 @@ def first_sentences(text: str, count: int | None) -> str:
     return " ".join(text[: ends[count - 1] if count and len(ends) >= count else None].split())
 
 
-def elaboration_request(
-    settings: Imagination, task: str, subjects: Sequence[str], sentences: int | None, ruler: Ruler, seed: int
-) -> Generate:
-    def request(texts: Texts) -> Generate:
-        return Generate([_scenario(texts["premise"])], settings.max_new_tokens)
+@dataclass(frozen=True)
+class Elaborate(Asking):
+    settings: Imagination
+    task: str
+    subjects: tuple[str, ...]
+    sentences: int | None
+    seed: int
 
-    if not ruler.fits(request({"premise": "A"})):
-        raise InputError(f"more new tokens are asked for than the window of {ruler.window:,} holds; ask for fewer")
-    exam = Exam(task, "verification", ())
-    fitted = [fit(exam, Item(text[:30], "", {"premise": text}), request, ruler)[0] for text in subjects]
-    return Generate(
-        [request(texts).prompts[0] for texts in fitted],
-        settings.max_new_tokens,
-        top_p=settings.top_p,
-        seed=seed,
-        is_finished=partial(_has_sentences, sentences) if sentences else None,
-    )
+    @cached_property
+    def inputs(self) -> str:
+        return digest(self.settings.top_p, self.settings.max_new_tokens, self.subjects, self.sentences, self.seed)
+
+    @cached_property
+    def key(self) -> str:
+        return "elaborate-" + digest(self.model.key, self.inputs)
+
+    @property
+    def item_count(self) -> int:
+        return len(self.subjects)
+
+    @property
+    def blamed_keys(self) -> Sequence[str]:
+        return ("method", "imagination")
+
+    def request(self) -> Generate:
+        def one(item: Item, texts: Texts) -> Generate:
+            return Generate([_scenario(texts["premise"])], self.settings.max_new_tokens)
+
+        counter = self.model.counter()
+        if not counter.fits(Generate([_scenario("A")], self.settings.max_new_tokens)):
+            raise InputError(
+                f"more new tokens are asked for than the window of {counter.window:,} holds; ask for fewer"
+            )
+        items = [Item(text[:30], "", {"premise": text}) for text in self.subjects]
+        return Generate(
+            [each.prompts[0] for each in fit_all(Exam(self.task, "", items), one, counter)[0]],
+            self.settings.max_new_tokens,
+            top_p=self.settings.top_p,
+            seed=self.seed,
+            is_finished=partial(_has_sentences, self.sentences) if self.sentences else None,
+        )
+
+    def run(self, work: Workspace) -> Output:
+        return Output(texts=self.model.answer(self.request(), work))
+
+    def stand_in(self) -> Output:
+        return Output(texts=[_STAND_IN_SENTENCE * (self.sentences or 10)] * len(self.subjects))
 
 
-def elaborated(item: Item, method: str, elaborations: Mapping[str, str], sentences: int | None) -> Item:
+def elaborated(item: Item, method: Method, elaborations: Mapping[str, str], sentences: int | None) -> Item:
     """The item with its elaborations as further texts."""
-    cut = (first_sentences(without_thoughts(elaborations[scene]), sentences) for scene in scenes(item.texts, method))
+    cut = (first_sentences(without_thoughts(elaborations[scene]), sentences) for scene in method.scenes(item.texts))
     return replace(item, texts={**item.texts, **dict(zip(_ROLES, cut, strict=False))})
 
 

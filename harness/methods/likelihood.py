@@ -1,48 +1,48 @@
 """Which option does the model find likelier after the prompt? Zero-shot or few-shot."""
 
-from collections.abc import Sequence
-from functools import partial
+from typing import Annotated, Any, Literal, Self
 
-from harness.methods.base import Prepared, Texts, choose, fit
+from pydantic import AfterValidator, model_validator
+
+from harness.backends.requests import Score, TokenCounter
+from harness.methods.base import Exam, Prepared, Texts
+from harness.methods.fitting import fit_all
 from harness.methods.imagination import imagined_item
-from harness.methods.prompts import prompter, separator
-from harness.models.requests import Ruler, Score
-from harness.specs.methods import Likelihood
-from harness.types import Answer, Exam, Example, Item
+from harness.methods.own_requests import own_requests
+from harness.methods.prompts import Prompted, prompter, separator
+from harness.specs.base import KeyFault, Text, distinct
+from harness.types import Answer, Item, Label
 
 
-def prepare(method: Likelihood, exam: Exam, ruler: Ruler, seed: int) -> Prepared[list[list[float]]]:
-    words = method.words_for(exam.labels)
+class Likelihood(Prompted):
+    REQUEST = Score
+    IMAGINES = True
 
-    def options(item: Item) -> Sequence[str]:
-        return item.choices or words or method.answers
+    name: Literal["likelihood"]
+    answers: Annotated[tuple[Text, ...], AfterValidator(distinct)] = ("Yes", "No")
 
-    def solution(example: Example) -> str:
-        if exam.kind == "classification":
-            return words[exam.labels.index(str(example.label))]
-        return example.item.choices[int(example.label)] if exam.kind == "choice" else method.answers[not example.label]
+    @model_validator(mode="after")
+    def _two_answers(self) -> Self:
+        if len(self.answers) != 2:
+            raise KeyFault(["answers"], "give the word for true and the word for false, such as [Yes, No]")
+        return self
 
-    prompt = prompter(method, exam, seed, solution)
+    def options(self, exam: Exam, item: Item) -> dict[Label, str]:
+        options = super().options(exam, item)
+        return dict(zip(options, self.answers, strict=True)) if exam.kind.HAS_CLAIMS else options
 
-    def request(item: Item, texts: Texts) -> Score:
-        context = prompt(item, imagined_item(texts) if "elaboration" in texts else texts)
-        return Score([(context, [separator(context) + option for option in options(item)])])
+    def prepare(self, exam: Exam, counter: TokenCounter, seed: int) -> Prepared[Any]:
+        if self.template_for(exam.kind_name) is None:
+            return own_requests(exam, seed)
+        prompt = prompter(self, exam, seed, lambda example: self.options(exam, example.item)[example.label])
 
-    fitted = [(item, *fit(exam, item, partial(request, item), ruler)) for item in exam.items]
+        def request(item: Item, texts: Texts) -> Score:
+            context = prompt(item, imagined_item(texts) if "elaboration" in texts else texts)
+            return Score([(context, [separator(context) + words for words in self.options(exam, item).values()])])
 
-    def answer(item: Item, truncated: bool, sums: list[float]) -> Answer:
-        best, tied = choose(item, options(item), sums)
-        if exam.kind == "verification":
-            return Answer(best == 0, sums[0] - sums[1], truncated=truncated, tied=tied)
-        if exam.kind == "classification":
-            return Answer(exam.labels[best], truncated=truncated, tied=tied)
-        per_character = [total / len(choice) for total, choice in zip(sums, item.choices, strict=True)]
-        best_norm, _ = choose(item, item.choices, per_character)
-        return Answer(best, scores=tuple(sums), prediction_norm=best_norm, truncated=truncated, tied=tied)
+        def read(scores: list[list[float]]) -> list[list[Answer]]:
+            kind, items = exam.kind, zip(exam.items, scores, strict=True)
+            return [[kind.answer(item, self.options(exam, item), sums) for item, sums in items]]
 
-    def read(scores: list[list[float]]) -> list[list[Answer]]:
-        return [[answer(item, truncated, sums) for (item, _, truncated), sums in zip(fitted, scores, strict=True)]]
-
-    return Prepared(
-        Score([request(item, texts).questions[0] for item, texts, _ in fitted]), read, [cut for *_, cut in fitted]
-    )
+        requests, shortened = fit_all(exam, request, counter)
+        return Prepared(Score([each.questions[0] for each in requests]), read, shortened)

@@ -1,19 +1,69 @@
 """Prompts from a template, with solved examples before them."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import zip_longest
+from typing import Annotated, Any
 
-from harness.errors import InputError
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from harness.errors import InputError, quote, suggest
 from harness.hashing import digest
-from harness.methods.base import Texts
-from harness.specs.methods import Prompted
-from harness.specs.templates import TemplateFault, template
-from harness.types import Exam, Example, Item
+from harness.kinds.base import KINDS, Task
+from harness.methods.base import Exam, Texts, Worded
+from harness.specs.base import KeyFault
+from harness.specs.templates import TemplateFault, TemplateText, template
+from harness.types import Example, Item
+
+_WRITTEN_OUT = ("verification", "classification", "choice")
+"""One template for all kinds is stored and hashed under these names."""
 
 
-def letter(index: int) -> str:
-    return (letter(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
+def _for_every_kind(value: Any) -> Any:
+    return dict.fromkeys(_WRITTEN_OUT, value) if isinstance(value, str) else value
+
+
+def _of_kinds(templates: dict[str, str]) -> dict[str, str]:
+    for name in templates:
+        if name not in KINDS:
+            raise KeyFault([name], f"there is no kind {quote(name)}; {suggest(name, KINDS.names)}")
+    return templates
+
+
+class Prompted(Worded):
+    """A method that puts the item into a prompt, after solved examples if it has `shots`."""
+
+    template: Annotated[dict[str, TemplateText], BeforeValidator(_for_every_kind), AfterValidator(_of_kinds)] = Field(
+        default_factory=dict
+    )
+    shots: Annotated[int, Field(ge=0, le=1000)] = 0
+
+    @property
+    def shot_count(self) -> int:
+        return self.shots
+
+    def template_for(self, kind: str) -> str | None:
+        """None for a kind whose items bring their own requests."""
+        default = KINDS.load(kind).PROMPTS.get(self.name)
+        if default is not None and self.template.keys() == set(_WRITTEN_OUT) and len(set(self.template.values())) == 1:
+            return next(iter(self.template.values()))
+        return default and self.template.get(kind, default)
+
+    def check_task(self, task: Task) -> None:
+        super().check_task(task)
+        kind = task.kind
+        if (written := self.template_for(kind)) is None:
+            if self.shots:
+                raise KeyFault(["shots"], f"an {kind} task writes its own prompts; set `shots` in the task's file")
+            return
+        roles, used = {*task.TEXTS, *task.prompt_values(Item("", "", {}), {})}, template(written).variables
+        for name in sorted(used - roles):
+            raise KeyFault(["template", kind], f'a {kind} item has no "{name}"; {suggest(name, sorted(roles))}')
+        for name in sorted(roles.intersection(re.findall(r"(?<!\{)\{\s*(\w+)\s*\}", written))):
+            raise KeyFault(["template", kind], f"single braces stay as they are; write {{{{ {name} }}}}")
+        if not used:
+            raise KeyFault(["template", kind], f"it never shows the item; add {{{{ {task.TEXTS[-1]} }}}}")
 
 
 def _in_turns(solved: Sequence[Example], seed: int) -> list[Example]:
@@ -28,15 +78,12 @@ def prompter(
     method: Prompted, exam: Exam, seed: int, solution: Callable[[Example], str]
 ) -> Callable[[Item, Texts], str]:
     """A function from an item to its prompt. All items get the same shots, but none gets one of its own group."""
-    compiled = template(method.template_for(exam.kind))
+    compiled = template(str(method.template_for(exam.kind_name)))
     candidates = _in_turns(exam.solved, seed) if method.shots else []
 
-    labels = ", ".join(method.words_for(exam.labels))
-
     def question(item: Item, texts: Texts) -> str:
-        lettered = "\n".join(f"{letter(index)}. {choice}" for index, choice in enumerate(item.choices))
         try:
-            return compiled.text({**texts, "options": lettered or labels})
+            return compiled.text({**texts, **exam.kind.prompt_values(item, method.options(exam, item))})
         except TemplateFault as fault:
             raise InputError(f"method.template, on item {item.id} of task {exam.task}: {fault}") from None
 

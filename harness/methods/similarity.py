@@ -4,73 +4,70 @@ In classification, the text takes the label whose wording is closest to it.
 """
 
 from collections.abc import Sequence
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import AfterValidator
 
+from harness.backends.requests import Embed, Floats, TokenCounter
 from harness.errors import HarnessError, InputError
-from harness.methods.base import Prepared, Texts, choose, fit
+from harness.kinds.base import Kind
+from harness.methods.base import Exam, Prepared, Texts, Worded
+from harness.methods.fitting import fit_all
 from harness.methods.imagination import imagined_statements
 from harness.methods.statements import statement_and_negation
-from harness.models.requests import Embed, Floats, Ruler
-from harness.specs.methods import Similarity
-from harness.types import Answer, Exam
+from harness.specs.base import OneOrMore, Text, distinct
+from harness.types import Answer, Item, Settings
 
 _ROWS_AT_ONCE = 4096
 
 
-def prepare(method: Similarity, exam: Exam, ruler: Ruler, seed: int) -> Prepared[Floats]:
-    descriptions = method.words_for(exam.labels) or method.descriptions
-    if not ruler.fits(Embed(descriptions)):
-        raise InputError(f"a description is longer than the model's window of {ruler.window:,} tokens; shorten it")
-    return (_classify if exam.kind == "classification" else _verify)(descriptions, exam, ruler)
+class Similarity(Worded):
+    REQUEST = Embed
+    IMAGINES = True
 
-
-def _classify(wordings: Sequence[str], exam: Exam, ruler: Ruler) -> Prepared[Floats]:
-    def request(texts: Texts) -> Embed:
-        return Embed([" ".join(filter(None, texts.values()))])
-
-    fitted = [(item, *fit(exam, item, request, ruler)) for item in exam.items]
-
-    def read(vectors: Floats) -> list[list[Answer]]:
-        labels, answers = _unit(vectors[: len(wordings)]), []
-        for (item, _, truncated), vector in zip(fitted, vectors[len(wordings) :], strict=True):
-            best, tied = choose(item, wordings, (labels @ _unit(vector[None])[0]).tolist())
-            answers.append(Answer(exam.labels[best], truncated=truncated, tied=tied))
-        return [answers]
-
-    return Prepared(
-        Embed([*wordings, *(request(texts).texts[0] for _, texts, _ in fitted)]), read, [cut for *_, cut in fitted]
+    name: Literal["similarity"]
+    descriptions: Annotated[OneOrMore[Text], AfterValidator(distinct)] = (
+        "This is an entailment",
+        "This statement makes sense",
+        "This statement is logical",
     )
 
+    def variants(self, kind: Kind) -> list[Settings]:
+        return [{"description": description} for description in self.descriptions] if kind.HAS_CLAIMS else [{}]
 
-def _verify(wordings: Sequence[str], exam: Exam, ruler: Ruler) -> Prepared[Floats]:
-    def request(texts: Texts) -> Embed:
-        return Embed(imagined_statements(texts) if "elaboration" in texts else statement_and_negation(texts))
+    def scenes(self, texts: Texts) -> Sequence[str]:
+        return [texts["premise"]] if texts["premise"] else statement_and_negation(texts)
 
-    fitted = [fit(exam, item, request, ruler) for item in exam.items]
-    count = len(wordings)
+    def prepare(self, exam: Exam, counter: TokenCounter, seed: int) -> Prepared[Floats]:
+        has_claims = exam.kind.HAS_CLAIMS
+        descriptions = self.descriptions if has_claims else self.words_for(exam.labels)
+        if not counter.fits(Embed(descriptions)):
+            raise InputError(
+                f"a description is longer than the model's window of {counter.window:,} tokens; shorten it"
+            )
 
-    def read(vectors: Floats) -> list[list[Answer]]:
-        descriptions = _unit(vectors[:count]).T
-        scores = np.concatenate(
-            [
-                (_unit(pairs[0::2]) - _unit(pairs[1::2])) @ descriptions
-                for pairs in np.split(vectors[count:], range(_ROWS_AT_ONCE, len(vectors) - count, _ROWS_AT_ONCE))
-            ]
-        )
-        return [
-            [
-                Answer(score >= 0, score, truncated=truncated, tied=score == 0)
-                for score, (_, truncated) in zip(column, fitted, strict=True)
-            ]
-            for column in scores.T.tolist()
-        ]
+        def request(item: Item, texts: Texts) -> Embed:
+            if not has_claims:
+                return Embed([" ".join(filter(None, texts.values()))])
+            return Embed(imagined_statements(texts) if "elaboration" in texts else statement_and_negation(texts))
 
-    return Prepared(
-        Embed([*wordings, *(text for texts, _ in fitted for text in request(texts).texts)]),
-        read,
-        [cut for *_, cut in fitted],
-    )
+        def read(vectors: Floats) -> list[list[Answer]]:
+            described, own = _unit(vectors[: len(descriptions)]), vectors[len(descriptions) :]
+            if has_claims:
+                return _verify(described, own)
+            scores = ((described @ _unit(vector[None])[0]).tolist() for vector in own)
+            return [[exam.kind.answer(i, self.options(exam, i), s) for i, s in zip(exam.items, scores, strict=True)]]
+
+        requests, shortened = fit_all(exam, request, counter)
+        return Prepared(Embed([*descriptions, *(text for each in requests for text in each.texts)]), read, shortened)
+
+
+def _verify(descriptions: Floats, vectors: Floats) -> list[list[Answer]]:
+    """The vectors are of each statement and its negation in turn."""
+    parts = np.split(vectors, range(_ROWS_AT_ONCE, len(vectors), _ROWS_AT_ONCE))
+    scores = np.concatenate([(_unit(pairs[0::2]) - _unit(pairs[1::2])) @ descriptions.T for pairs in parts])
+    return [[Answer(score >= 0, score, tied=score == 0) for score in column] for column in scores.T.tolist()]
 
 
 def _unit(vectors: Floats) -> Floats:

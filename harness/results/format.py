@@ -4,6 +4,7 @@ Results that users stored must open in every later release. So a change that an 
 new `SCHEMA_VERSION`, a migration in `store.py`, and a fixture under `tests/fixtures/results`.
 """
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool, StrictInt, StrictStr
@@ -11,7 +12,7 @@ from pydantic.dataclasses import dataclass
 
 from harness.specs.base import Name
 from harness.specs.sources import WebAddress
-from harness.types import Kind, Settings
+from harness.types import Settings
 
 SCHEMA_VERSION = 1
 
@@ -24,17 +25,12 @@ StoredLabel = StrictBool | StrictInt | StrictStr
 RANDOM, GOLD_LABEL, EMBEDDINGS = "random vectors", "gold label", "layer 0"
 COPY, HUMAN = "copy", "human"
 
-_LM_EVAL_HIGHER_IS_BETTER = {
-    **dict.fromkeys(["acc", "acc_norm", "acc_bytes", "acc_mutual_info", "exact_match", "em", "f1"], True),
-    **dict.fromkeys(["brier_score", "perplexity", "word_perplexity", "byte_perplexity", "bits_per_byte"], False),
-}
 
-
-class Part(BaseModel):
+class StoredPart(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class Metric(Part):
+class Metric(StoredPart):
     """A score and its 95% interval. All three are null where the score is undefined, as AUC is on one class."""
 
     value: float | None
@@ -44,19 +40,19 @@ class Metric(Part):
     by_seed: list[float | None] | None = None
 
 
-class ReportedScore(Part):
+class ReportedScore(StoredPart):
     model: str
     metric: str
     value: float
     source: str
 
 
-class TaskInfo(Part):
+class TaskInfo(StoredPart):
     name: Name
     title: str
     reference: str
     """What `--task` takes: a shipped task's name, or the name of the task's file."""
-    kind: Kind
+    kind: str
     primary: str
     board: Name | None = None
     description: str = ""
@@ -70,7 +66,7 @@ class TaskInfo(Part):
     reported: list[ReportedScore] = []
 
 
-class DataInfo(Part):
+class DataInfo(StoredPart):
     parts: dict[str, str]
     sizes: dict[str, int]
     groups: int
@@ -79,7 +75,7 @@ class DataInfo(Part):
     overlap: dict[str, int]
 
 
-class SubmissionInfo(Part):
+class SubmissionInfo(StoredPart):
     name: Name
     title: str
     description: str = ""
@@ -95,7 +91,7 @@ class SubmissionInfo(Part):
         return bool(names & {task.reference, f"{task.reference}.yaml"})
 
 
-class ModelInfo(Part):
+class ModelInfo(StoredPart):
     name: str
     commit: str | None = None
     weights: str | None = None
@@ -104,7 +100,7 @@ class ModelInfo(Part):
     parameters: int | None = None
 
 
-class Candidate(Part):
+class Candidate(StoredPart):
     settings: Settings
     dev: float | None = None
     folds: list[float | None] = []
@@ -112,7 +108,7 @@ class Candidate(Part):
     """Scored without imagination, only to choose the checkpoint that imagines."""
 
 
-class Checkpoint(Part):
+class Checkpoint(StoredPart):
     name: str
     step: int
     tokens: int
@@ -124,7 +120,7 @@ class Checkpoint(Part):
     seconds: float
 
 
-class Training(Part):
+class Training(StoredPart):
     stage: str
     seed: int
     settings: Settings = {}
@@ -141,11 +137,16 @@ class Training(Part):
     """The one checkpoint that is kept, if the stage does not keep all."""
 
     @property
+    def learns_task(self) -> bool:
+        """Whether it learnt from a task's own items, and not from a corpus."""
+        return self.checkpoints[0].held_out_f1 is not None
+
+    @property
     def kept(self) -> list[Checkpoint]:
         return [checkpoint for checkpoint in self.checkpoints if self.best in (None, checkpoint.name)]
 
 
-class Counts(Part):
+class Counts(StoredPart):
     """Test predictions, summed over seeds."""
 
     truncated: int = 0
@@ -154,12 +155,12 @@ class Counts(Part):
     empty_elaborations: int = 0
 
 
-class Slice(Part):
+class Slice(StoredPart):
     n: int
     metrics: dict[str, Metric]
 
 
-class ProbeInfo(Part):
+class ProbeInfo(StoredPart):
     settings: dict[str, Any]
     changed: list[str] = []
     """The settings in which it differs from the task's probe. Any make the result an ablation."""
@@ -169,7 +170,7 @@ class ProbeInfo(Part):
     judge_weights: str | None = None
 
 
-class Result(Part):
+class Result(StoredPart):
     schema_version: int = SCHEMA_VERSION
     status: Status
     error: str | None = None
@@ -222,25 +223,23 @@ class Result(Part):
 
     @property
     def leading(self) -> str:
-        """The task's primary metric, unless the method can't give it."""
-        return self.task.primary if self.task.primary in self.metrics else fallback_metric(self.task.kind)
+        return leading_metric(self.task.primary, self.metrics)
 
-    def is_higher_better(self, metric: str) -> bool | None:
-        """None for a metric of lm-eval whose direction was neither stored nor is well known."""
-        if metric in self.higher_is_better:
-            return self.higher_is_better[metric]
-        if self.task.kind != "lm-eval":
-            return metric != "perplexity"
-        return metric == self.task.primary or _LM_EVAL_HIGHER_IS_BETTER.get(metric.partition(",")[0])
+    def lineage(self, seed: int) -> list[Checkpoint]:
+        """For each stage, the checkpoint that the chosen candidate came through."""
+        runs = [run for run in self.training if run.seed == seed and run.settings.items() <= self.selected.items()]
+        name = self.selected.get("checkpoint")
+        last = next(checkpoint for checkpoint in runs[-1].kept if name in (None, checkpoint.name))
+        return [*(run.kept[-1] for run in runs[:-1]), last]
 
     @property
     def selection(self) -> str:
         return describe(self.selected)
 
 
-def fallback_metric(kind: Kind) -> str:
-    """What compares methods that give no scores, and so have no AUC."""
-    return "accuracy" if kind == "choice" else "balanced_accuracy"
+def leading_metric(primary: str, available: Collection[str]) -> str:
+    """The task's primary metric, unless the method can't give it, as one without scores has no AUC."""
+    return next((name for name in (primary, "balanced_accuracy", *available) if name in available), primary)
 
 
 def describe(settings: Settings) -> str:

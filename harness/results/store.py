@@ -147,7 +147,7 @@ def read_predictions(folder: Path, result: Result) -> list[Prediction]:
     if len({row.score is None for row in predictions}) > 1 or len({type(row.label) for row in predictions}) > 1:
         raise _damaged(folder, "its predictions are not all of one kind")
     needed = {predictions[0].source, RANDOM, *(predictions[0].readings or ())}
-    if result.task.kind == "explanation" and any(set(row.readings or ()) != needed for row in predictions):
+    if result.probe and any(set(row.readings or ()) != needed for row in predictions):
         raise _damaged(folder, "its predictions do not all have the same readings")
     return predictions
 

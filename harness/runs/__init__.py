@@ -1,1 +1,1 @@
-"""Planning a run and carrying it out."""
+"""The way of a run: resolve, plan, flow and record."""

@@ -3,42 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.data.dataset import Dataset
-from harness.methods.imagination import elaborated, scenes
-from harness.models.endpoint import Endpoint
+from harness.backends.base import Model
+from harness.backends.requests import Generate
+from harness.jobs.driver import Flow
+from harness.methods.base import Exam
+from harness.methods.imagination import Elaborate, elaborated
+from harness.methods.jobs import Grade, Predict
 from harness.results.format import Candidate
-from harness.runs.entrant import Entrant
-from harness.runs.jobs import AnyModel, Elaborate, Predict
-from harness.runs.probe_flow import Probing
-from harness.runs.steps import Attempt, Checkpoints, Evaluation, Flow, Origin, Steps, best, only
+from harness.runs.resolve import ResolvedSubmission
+from harness.runs.task_flow import Attempt, Checkpoints, Evaluation, Origin, TaskFlow, best_settings, only
 from harness.scoring import selection
-from harness.scoring.baselines import predictions
 from harness.specs.shipped import find
-from harness.specs.submission import Submission
-from harness.types import Answer, Exam, Item, Settings, SplitName
+from harness.submissions.submission import Submission
+from harness.tasks.dataset import Dataset, predictions
+from harness.types import Answer, Item, Settings, SplitName
 
 
-def evaluate(entrant: Entrant, dataset: Dataset, chosen: Settings | None = None) -> Flow[Evaluation]:
+def evaluate(resolved: ResolvedSubmission, dataset: Dataset, chosen: Settings | None = None) -> Flow[Evaluation]:
     """Evaluate the candidate that is best on dev, or the `chosen` one."""
-    if dataset.task.kind == "explanation":
-        return (yield from Probing(entrant, dataset).evaluate())
-    steps = _Answering(entrant, dataset)
-    checkpoints = yield from steps.checkpoints()
-    cuts, imagines = entrant.submission.cuts, entrant.submission.method.imagination is not None
-    dev: list[Attempt] = []
-    if imagines and len(checkpoints) > 1:
-        plain = yield from steps.attempts("dev", checkpoints, None)
-        checkpoints = only(checkpoints, best(plain))
-        dev += [replace(a, candidate=a.candidate.model_copy(update={"screening": True})) for a in plain]
-    has_no_use_for_dev = entrant.submission.method.name == "answer" and () in checkpoints  # nothing to choose
-    if "dev" in dataset.splits and not has_no_use_for_dev:
-        tried = yield from steps.attempts("dev", checkpoints, cuts if imagines else None)
-        dev += tried
-        chosen = chosen or best(tried)
-        checkpoints, cuts = only(checkpoints, chosen), tuple(cut for cut in cuts if cut == chosen.get("sentences"))
-    tests = yield from steps.attempts("test", checkpoints, cuts if imagines else None)
-    test = next(attempt for attempt in tests if chosen in (None, attempt.candidate.settings))
-    return steps.evaluation(dev, test, checkpoints)
+    flow = resolved.own_flows[dataset.task.name] or Answering
+    evaluation: Evaluation = yield from flow(resolved, dataset).evaluate(chosen)
+    return evaluation
 
 
 def wants_overall_best(submission: Submission, datasets: Sequence[Dataset]) -> bool:
@@ -57,11 +42,27 @@ def overall_best(evaluations: Sequence[Evaluation]) -> Settings | None:
     return tables[0][selection.best(totals)].settings
 
 
-def _with_reply(item: Item, answer: Answer) -> Item:
-    return item if answer.reply is None else replace(item, texts={**item.texts, "reply": answer.reply})
+class Answering(TaskFlow):
+    def evaluate(self, chosen: Settings | None) -> Flow[Evaluation]:
+        checkpoints = yield from self.checkpoints()
+        method = self.submission.method
+        cuts = self.submission.cuts if method.imagination else None
+        dev: list[Attempt] = []
+        if cuts and len(checkpoints) > 1:
+            plain = yield from self.attempts("dev", checkpoints, None)
+            checkpoints = only(checkpoints, best_settings(plain))
+            dev += [replace(a, candidate=a.candidate.model_copy(update={"screening": True})) for a in plain]
+        # Written answers have no threshold to find, and may cost money, so dev is run only to choose a checkpoint.
+        if "dev" in self.dataset.splits and not (method.REQUEST is Generate and () in checkpoints):
+            tried = yield from self.attempts("dev", checkpoints, cuts)
+            dev += tried
+            chosen = chosen or best_settings(tried)
+            checkpoints = only(checkpoints, chosen)
+            cuts = cuts and tuple(cut for cut in cuts if cut == chosen.get("sentences"))
+        tests = yield from self.attempts("test", checkpoints, cuts)
+        test = next(attempt for attempt in tests if chosen in (None, attempt.candidate.settings))
+        return self.evaluation(dev, test, checkpoints)
 
-
-class _Answering(Steps):
     def attempts(
         self, split: SplitName, checkpoints: Checkpoints, cuts: Sequence[int | None] | None
     ) -> Flow[list[Attempt]]:
@@ -78,38 +79,42 @@ class _Answering(Steps):
                 model,
                 method,
                 Exam(self.task.name, self.task.kind, items, self.dataset.labels, solved),
-                seed if solved or self.samples or (isinstance(model, Endpoint) and method.name == "answer") else 0,
+                seed if solved or self.samples else 0,
             )
             for (origin, seed, model), items in zip(runs, versions, strict=True)
         ]
         outputs = yield from self.run(split, jobs)
-        grader = self.dataset.grader
+        if grader := self.dataset.grader:
+            pairs = zip(jobs, outputs, strict=True)
+            grading = [
+                Grade(job.title.replace("predict", "grade", 1), grader, job, out.answers[0]) for job, out in pairs
+            ]
+            outputs = yield from self.run(split, grading)
         attempts: dict[tuple[object, ...], Attempt] = {}
         for (origin, seed, _), items, output in zip(runs, versions, outputs, strict=True):
             for number, cut in enumerate(cuts or [None]):
                 part = slice(number * len(examples), (number + 1) * len(examples))
-                for variant, answers in zip(method.variants(self.task.kind), output.answers, strict=True):
+                for variant, answers in zip(method.variants(type(self.task)), output.answers, strict=True):
                     candidate = Candidate(settings=dict(origin) | ({"sentences": cut} if cut else {}) | variant)
                     attempt = attempts.setdefault(tuple(candidate.settings.values()), Attempt(candidate))
-                    graded = grader.grade(items[part], answers[part]) if grader else answers[part]
-                    attempt.rows.extend(predictions(examples, graded, seed))
+                    attempt.rows.extend(predictions(examples, answers[part], seed))
                     attempt.items.extend(map(grader.shown if grader else _with_reply, items[part], answers[part]))
         if split == "dev":
             self.score_on_dev(list(attempts.values()))
         return list(attempts.values())
 
     def elaborate(
-        self, split: SplitName, runs: Sequence[tuple[Origin, int, AnyModel]], cuts: Sequence[int | None]
+        self, split: SplitName, runs: Sequence[tuple[Origin, int, Model]], cuts: Sequence[int | None]
     ) -> Flow[list[list[Item]]]:
         """For each run, the split's items with the first cut of their elaborations, then with the second, and so on."""
         method = self.submission.method
         assert method.imagination
         items = [example.item for example in self.dataset.splits[split]]
-        subjects = tuple(sorted({scene for item in items for scene in scenes(item.texts, method.name)}))
+        subjects = tuple(sorted({scene for item in items for scene in method.scenes(item.texts)}))
         jobs = [
             Elaborate(
-                self.title(f"elaborate {self.task.name} {split}", () if self.entrant.elaborator else origin, seed),
-                self.entrant.elaborator or model,
+                self.title(f"elaborate {self.task.name} {split}", () if self.resolved.elaborator else origin, seed),
+                self.resolved.elaborator or model,
                 method.imagination,
                 self.task.name,
                 subjects,
@@ -120,4 +125,8 @@ class _Answering(Steps):
         ]
         outputs = yield from self.run("elaborate", jobs)
         samples = [dict(zip(subjects, output.texts, strict=True)) for output in outputs]
-        return [[elaborated(item, method.name, sample, cut) for cut in cuts for item in items] for sample in samples]
+        return [[elaborated(item, method, sample, cut) for cut in cuts for item in items] for sample in samples]
+
+
+def _with_reply(item: Item, answer: Answer) -> Item:
+    return item if answer.reply is None else replace(item, texts={**item.texts, "reply": answer.reply})

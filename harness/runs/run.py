@@ -7,24 +7,25 @@ from pathlib import Path
 
 from harness import files
 from harness.errors import HarnessError, InputError
+from harness.jobs.cache import Cache
+from harness.jobs.driver import Flow, Launcher, drive
+from harness.jobs.launchers import images, launcher_for
+from harness.jobs.options import Options
+from harness.jobs.pruning import live_run
+from harness.kinds.base import Task
 from harness.results.format import Result
 from harness.results.store import OVERALL_BEST, displaced_results, locked, result_folders, set_aside, write_record
-from harness.runs.affording import check_disk
-from harness.runs.cache import jobs_of_image
-from harness.runs.driver import Launcher, drive
+from harness.results.texts import load_texts, save_texts
 from harness.runs.flow import evaluate, overall_best, wants_overall_best
-from harness.runs.housekeeping import live_run
-from harness.runs.launchers import images, launcher_for
-from harness.runs.marking import mark, mark_refused
-from harness.runs.options import Options
-from harness.runs.preparing import Prepared, prepare
-from harness.runs.records import complete_record
-from harness.runs.selecting import Selection
-from harness.runs.steps import Evaluation, Flow
-from harness.runs.texts import load_texts, save_texts
+from harness.runs.plan import Plan
+from harness.runs.preflight import Ready, check_disk, preflight
+from harness.runs.record import complete_record
+from harness.runs.resolve import needs_adapters_library
+from harness.runs.status import mark, mark_refused
+from harness.runs.task_flow import Evaluation
 from harness.site.render import check_target, render
-from harness.specs.submission import Submission
-from harness.specs.task import Task
+from harness.submissions.selection import Selection
+from harness.submissions.submission import Submission
 from harness.types import Label
 
 
@@ -74,38 +75,41 @@ def render_pages(reports: Sequence[Report], out: Path, remark: Callable[[str], N
 
 def _carry_out(reports: Sequence[Report], options: Options) -> None:
     with _marking_failure(reports, options), live_run():
-        for image, group in _by_image(reports, options).items():
-            with jobs_of_image(image):
-                ready = {report: prepared for report in group if (prepared := _prepare(report, options))}
-                steps = list({step.job.key: step for each in ready.values() for step in each.plan.steps}.values())
-                check_disk(steps)
-                if ready:
-                    options.remark(f"jobs: {len(steps)}, of which cached: {sum(step.cached for step in steps)}")
-                    with launcher_for(options, [step.job for step in steps if not step.cached], image) as launcher:
-                        _evaluate_overall_best(ready, _evaluate(ready, launcher, options), launcher, options)
+        for cache, group in _by_image(reports, options).items():
+            ready = {report: found for report in group if (found := _prepare(report, options, cache))}
+            whole = Plan(list({step.job.key: step for each in ready.values() for step in each.plan.steps}.values()))
+            check_disk(whole, cache)
+            if ready:
+                options.remark(f"jobs: {len(whole.steps)}, of which cached: {len(whole.steps) - len(whole.due)}")
+                with launcher_for(options, whole.due, cache) as launcher:
+                    _evaluate_overall_best(ready, _evaluate(ready, launcher, options), launcher, options)
 
 
-def _by_image(reports: Sequence[Report], options: Options) -> dict[str | None, list[Report]]:
+def _by_image(reports: Sequence[Report], options: Options) -> dict[Cache, list[Report]]:
     """Each submission gets the image that it needs, so its result does not depend on what else is in the run."""
-    groups: dict[str | None, list[Report]] = {}
+    groups: dict[Cache, list[Report]] = {}
     for report in reports:
-        groups.setdefault(images.image_for(report.submission, report.tasks, options), []).append(report)
+        image = None
+        if options.container:
+            has_extra = needs_adapters_library(report.submission, report.tasks, options.grants)
+            image = images.image_id(options, options.container, "adapters" if has_extra else "plain")
+        groups.setdefault(Cache(image), []).append(report)
     return groups
 
 
-def _prepare(report: Report, options: Options) -> Prepared | None:
+def _prepare(report: Report, options: Options, cache: Cache) -> Ready | None:
     try:
-        return prepare(report.submission, report.tasks, options)
+        return preflight(report.submission, report.tasks, options, cache)
     except HarnessError as error:
         report.refusal = error
         _mark_the_rest(report, options, error)
         return None
 
 
-def _evaluate(ready: dict[Report, Prepared], launcher: Launcher, options: Options) -> dict[Report, list[Evaluation]]:
+def _evaluate(ready: dict[Report, Ready], launcher: Launcher, options: Options) -> dict[Report, list[Evaluation]]:
     done: dict[Report, list[Evaluation]] = {report: [] for report in ready}
     flows = {
-        (r, name): evaluate(each.entrant, data) for r, each in ready.items() for name, data in each.datasets.items()
+        (r, name): evaluate(each.resolved, data) for r, each in ready.items() for name, data in each.datasets.items()
     }
     for (report, name), outcome in drive(flows, launcher):
         try:
@@ -123,7 +127,7 @@ def _evaluate(ready: dict[Report, Prepared], launcher: Launcher, options: Option
 
 
 def _evaluate_overall_best(
-    ready: dict[Report, Prepared], done: dict[Report, list[Evaluation]], launcher: Launcher, options: Options
+    ready: dict[Report, Ready], done: dict[Report, list[Evaluation]], launcher: Launcher, options: Options
 ) -> None:
     flows: dict[tuple[Report, str], Flow[Evaluation]] = {}
     for report, each in ready.items():
@@ -133,7 +137,7 @@ def _evaluate_overall_best(
                 for folder in result_folders(options.out / report.submission.name / OVERALL_BEST):
                     if folder.name not in each.datasets:  # of a task that the submission no longer lists
                         set_aside(folder)
-            flows |= {(report, name): evaluate(each.entrant, data, best) for name, data in each.datasets.items()}
+            flows |= {(report, name): evaluate(each.resolved, data, best) for name, data in each.datasets.items()}
     for (report, name), outcome in drive(flows, launcher):
         try:
             place = Path(report.submission.name, OVERALL_BEST, name)
@@ -142,11 +146,13 @@ def _evaluate_overall_best(
             report.errors.append(error)
 
 
-def _store(options: Options, place: Path, prepared: Prepared, evaluation: Evaluation | HarnessError) -> Result:
+def _store(options: Options, place: Path, ready: Ready, evaluation: Evaluation | HarnessError) -> Result:
     if isinstance(evaluation, HarnessError):
         raise evaluation
     task = place.name
-    record = complete_record(prepared.entrant, prepared.datasets[task], evaluation, prepared.outside_metrics[task])
+    record = complete_record(
+        ready.resolved, ready.datasets[task], evaluation, ready.evaluate_metrics[task], ready.image
+    )
     save_texts(record.result, evaluation.test.items[: record.result.n])
     with locked(options.out):
         write_record(options.out / place, record)

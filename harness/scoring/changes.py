@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from harness.kinds.metrics import Definition
 from harness.results.format import Prediction
 from harness.scoring.summary import grouped
 
@@ -34,23 +35,12 @@ def _answer(row: Prediction) -> object:
 
 
 def flipped_items(
-    before: Sequence[Prediction], after: Sequence[Prediction], metric: str, lower_is_better: bool
+    before: Sequence[Prediction], after: Sequence[Prediction], metric: Definition
 ) -> tuple[list[str], list[str]]:
     """The ids of the items that the metric now finds better, on average over seeds, and of those now worse."""
     old, new = (
-        {
-            item: fmean(_merit(row, metric, lower_is_better) for row in seeds)
-            for item, seeds in grouped(rows, lambda row: row.id).items()
-        }
+        {item: fmean(map(metric.merit, seeds)) for item, seeds in grouped(rows, lambda row: row.id).items()}
         for rows in (before, after)
     )
     changes = {item: round(new[item] - old[item], _DECIMALS) for item in old}
     return [item for item in old if changes[item] > 0], [item for item in old if changes[item] < 0]
-
-
-def _merit(row: Prediction, metric: str, lower_is_better: bool) -> float:
-    if row.values:
-        return -row.values[metric] if lower_is_better else row.values[metric]
-    if metric in ("perplexity", "bits_saved") and row.readings and row.source:
-        return -(row.readings[row.source].bits or 0)
-    return (row.prediction_norm if metric == "accuracy_norm" else row.prediction) == row.label

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from harness.scoring.metrics import Codes, Vector
+from harness.kinds.metrics import Codes, Vector
 
 Cause = Literal["seeds", "groups", "rare class"]
 """Why a difference can't be tested."""

@@ -9,14 +9,16 @@ from typing import Literal
 from pydantic import BaseModel
 
 from harness.errors import InputError, quote, suggest
-from harness.results.format import Metric, Result, fallback_metric
+from harness.kinds.base import KINDS, kind_of
+from harness.kinds.metrics import outcomes_by_seed
+from harness.results.format import Metric, Result, leading_metric
 from harness.results.privacy import with_same_ids
 from harness.results.store import Stored, outdated, read_predictions, read_submission
 from harness.scoring.changes import changed_predictions, flipped_items
 from harness.scoring.design import Cause
 from harness.scoring.differences import Difference, difference, fall_to_chance, holm
-from harness.scoring.intervals import ALPHA, Estimate, interval, measure
-from harness.scoring.metrics import available_metrics, chance_level, outcomes_by_seed
+from harness.scoring.intervals import ALPHA, estimate
+from harness.scoring.summary import as_metric
 
 Verdict = Literal[
     "no detectable change",
@@ -94,6 +96,8 @@ def compare(
     only: Sequence[str] = (),
     metric: str | None = None,
 ) -> Comparison:
+    if not 0 <= margin < 1:
+        raise InputError("scores run from 0 to 1, so write a margin of 0.02 for two points")
     whole_base, whole_new = read_submission(base_folder), read_submission(new_folder)
     for task in only:
         if task not in whole_base:
@@ -184,47 +188,41 @@ def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, 
     if {(row.id, row.group, row.label) for row in before} != {(row.id, row.group, row.label) for row in after}:
         raise InputError(f"{base.folder} and {new.folder} have one fingerprint but other items; one of them is damaged")
     outcomes = outcomes_by_seed(before), outcomes_by_seed(after)
-    first, second = (available_metrics(task.kind, seeds[0]) for seeds in outcomes)
+    if task.kind not in KINDS:
+        raise InputError(f'{task.name} is of the kind "{task.kind}"; install the plug-in that has it')
+    # A result may be older than the storing of its metrics' directions.
+    described = new.result if new.result.higher_is_better else base.result
+    first, second = (kind_of(described).metrics(described, seeds) for seeds in outcomes)
     shared = [name for name in first if name in second and name != "pearson_r"]
-    metric = metric or (task.primary if task.primary in shared else fallback_metric(task.kind))
+    metric = metric or leading_metric(task.primary, shared)
     if metric not in shared:
         raise InputError(f"{task.name}: these results can't be compared on {quote(metric)}; {suggest(metric, shared)}")
-    old, fresh = (measure([metric], seeds)[metric] for seeds in outcomes)
+    definition = first[metric]
+    old, fresh = estimate(definition, outcomes[0]), estimate(second[metric], outcomes[1])
     if not math.isfinite(old.value):
         raise InputError(f"{task.name}: {metric} is undefined on these {old.items} items; run both on more of them")
-    lower_is_better = _is_lower_better(metric, base.result, new.result)
+    if (lower_is_better := definition.lower_is_better) is None:
+        raise InputError(
+            f"{task.name}: neither result says whether higher is better for {quote(metric)}; "
+            "set `higher_is_better` in lm-eval's task if it is missing there, and run NEW again"
+        )
     found = difference(old, fresh) if lower_is_better else difference(fresh, old)
     detectable = margin + found.detectable(tests)
-    now_right, now_wrong = flipped_items(before, after, metric, lower_is_better)
+    now_right, now_wrong = flipped_items(before, after, definition)
     row = TaskComparison(
         task=task.name,
         verdict="no detectable change",
         metric=metric,
         lower_is_better=lower_is_better,
         n=old.items,
-        base=_metric(old),
-        new=_metric(fresh),
+        base=as_metric(old),
+        new=as_metric(fresh),
         detectable_drop=detectable,
         changed=changed_predictions(before, after),
         now_right=now_right,
         now_wrong=now_wrong,
         one_sample=base.result.one_sample or new.result.one_sample,
     )
-    chance = chance_level(metric, base.result, outcomes[0][0], lower_is_better)
+    chance = definition.chance(base.result, outcomes[0][0])
     fall = abs(old.value) if chance is None else fall_to_chance(old, chance, lower_is_better)
     return _Test(row, found, is_blind=not found.testable or detectable >= fall)
-
-
-def _is_lower_better(metric: str, base: Result, new: Result) -> bool:
-    higher_is_better = (base if metric in base.higher_is_better else new).is_higher_better(metric)
-    if higher_is_better is None:
-        raise InputError(
-            f"{base.task.name}: neither result says whether higher is better for {quote(metric)}; "
-            "set `higher_is_better` in lm-eval's task if it is missing there, and run NEW again"
-        )
-    return not higher_is_better
-
-
-def _metric(found: Estimate) -> Metric:
-    low, high = interval(found)
-    return Metric(value=found.value, low=low, high=high)

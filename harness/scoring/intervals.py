@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from harness.kinds.metrics import Codes, Definition, Outcomes, Vector, WithoutEachGroup, point_values
 from harness.scoring.design import Design, weakest
-from harness.scoring.metrics import Codes, Definition, Outcomes, Vector, WithoutEachGroup, lookup, point_values
 
 ALPHA = 0.05
 
@@ -98,10 +98,6 @@ class Estimate:
     @property
     def is_bounded(self) -> bool:
         return self.definition.floor is not None
-
-
-def measure(names: Sequence[str], seeds: Sequence[Outcomes]) -> dict[str, Estimate]:
-    return {name: estimate(lookup(name, seeds), seeds) for name in names}
 
 
 def estimate(metric: Definition, seeds: Sequence[Outcomes]) -> Estimate:

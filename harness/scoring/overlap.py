@@ -7,8 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
+from harness.kinds.metrics import Codes, Vector
 from harness.scoring.intervals import Estimate
-from harness.scoring.metrics import Codes, Vector
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from harness.kinds.metrics import Vector
 from harness.scoring.design import Cause, weakest
 from harness.scoring.differences import Difference, holm, is_mostly_seeds, paired_spread
 from harness.scoring.intervals import ALPHA, Estimate, Seeds, Spread, interval, pooled, with_seeds
-from harness.scoring.metrics import Vector
 from harness.scoring.overlap import Overlap
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 Differences = dict[tuple[str, str], Difference]
-Score = tuple[float, float, float]
+ScoreInterval = tuple[float, float, float]
 """A value, and the low and high ends of its interval."""
 
 
@@ -62,7 +62,7 @@ def rank_together(columns: Mapping[K, Differences]) -> dict[K, Ranking]:
     return rankings
 
 
-def normalised_mean(scores: Sequence[Score], chances: Sequence[float], correlation: Vector) -> Score:
+def normalised_mean(scores: Sequence[ScoreInterval], chances: Sequence[float], correlation: Vector) -> ScoreInterval:
     """The mean over tasks on a scale where chance is 0 and a perfect score is 1.
 
     The distances to the ends of the tasks' intervals add as standard errors do (Zou and Donner 2008).
@@ -105,7 +105,7 @@ class Overall:
         )
 
     @cached_property
-    def score(self) -> Score:
+    def score(self) -> ScoreInterval:
         fixed = [replace(task, seeds=Seeds(np.array([task.value]))) for task in self.tasks]
         value, low, high = normalised_mean([(t.value, *interval(t)) for t in fixed], self.chances, self.correlation)
         df = self._spread([Spread(float(t.influence @ t.influence), t.design.df) for t in fixed], self.correlation).df

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness.hashing import digest
+from harness.kinds.metrics import Definition, Outcomes, Vector, point_values
 from harness.results.format import Prediction
-from harness.scoring.metrics import Outcomes, Vector, lookup, point_values
 
 FOLDS = 5
 
 
-def dev_score(metric: str, seeds: Sequence[Outcomes]) -> float | None:
+def dev_score(metric: Definition, seeds: Sequence[Outcomes]) -> float | None:
     """The mean over seeds."""
-    return defined(point_values(lookup(metric, seeds), seeds).mean())
+    return defined(point_values(metric, seeds).mean())
 
 
 def defined(value: float) -> float | None:
@@ -33,11 +33,11 @@ def fold_weights(dev: Sequence[Prediction]) -> Vector:
     return weights
 
 
-def fold_scores(metric: str, seeds: Sequence[Outcomes], folds: Vector) -> list[float | None]:
-    return [defined(value) for value in point_values(lookup(metric, seeds), seeds, folds).mean(0)]
+def fold_scores(metric: Definition, seeds: Sequence[Outcomes], folds: Vector) -> list[float | None]:
+    return [defined(value) for value in point_values(metric, seeds, folds).mean(0)]
 
 
-def cross_validated(metric: str, candidates: Sequence[Sequence[Outcomes]], folds: Vector) -> float | None:
+def cross_validated(metric: Definition, candidates: Sequence[Sequence[Outcomes]], folds: Vector) -> float | None:
     """Choose on four folds and score on the fifth, in turn: the dev score without the luck of having been chosen."""
     on_rest = [fold_scores(metric, seeds, 1 - folds) for seeds in candidates]
     on_fold = [fold_scores(metric, seeds, folds) for seeds in candidates]

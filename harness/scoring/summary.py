@@ -1,26 +1,19 @@
 """Every figure in result.json, computed from the saved predictions alone."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from scipy.special import stdtr
 
-from harness.results.format import Candidate, Counts, Metric, Prediction, Result, Slice
+from harness.kinds.base import kind_of
+from harness.kinds.metrics import METRICS, Definition, accuracy_at, outcomes_by_seed
+from harness.results.format import Candidate, Counts, Metric, Prediction, Result, Slice, leading_metric
 from harness.results.store import Record, Stored, read_lines, read_predictions
 from harness.scoring import selection
-from harness.scoring.explanations import by_source
-from harness.scoring.intervals import Estimate, estimate, interval, measure
-from harness.scoring.metrics import (
-    Definition,
-    Outcomes,
-    accuracy_at,
-    available_metrics,
-    leading_metric,
-    outcomes_by_seed,
-)
+from harness.scoring.intervals import Estimate, estimate, interval
 
 K = TypeVar("K")
 
@@ -47,7 +40,7 @@ def summarise(record: Record) -> Record:
         empty_elaborations=result.counts.empty_elaborations,
     )
     result = result.model_copy(update={"threshold": threshold, "counts": counts, **_scores(record, threshold)})
-    return replace(record, result=result.model_copy(update=_dev_figures(result, dev, result.leading)))
+    return replace(record, result=result.model_copy(update=_dev_figures(result, dev)))
 
 
 def with_current_intervals(stored: Stored) -> Result:
@@ -71,31 +64,33 @@ def _with_ends(stored: Any, fresh: Any) -> Any:
 def _scores(record: Record, threshold: float | None) -> dict[str, object]:
     """Every figure that has an interval."""
     result, rows = record.result, record.predictions
-    task, seeds = result.task, outcomes_by_seed(rows)
-    names = [*available_metrics(task.kind, seeds[0]), *task.extra_metrics]
-    leading = leading_metric(task.kind, task.primary, seeds[0])
-    headline = [leading, *(name for name in ("accuracy", "bits_saved") if name in names and name != leading)]
+    task, kind = result.task, kind_of(result)
+
+    def metrics(part: Sequence[Prediction], only: Collection[str] | None = None) -> dict[str, Metric]:
+        seeds = outcomes_by_seed(part)
+        definitions = kind.metrics(result, seeds) | {name: METRICS[name] for name in task.extra_metrics}
+        if threshold is not None and part is rows:
+            definitions["accuracy_at_threshold"] = Definition(partial(accuracy_at, threshold))
+        names = definitions if only is None else [name for name in only if name in definitions]
+        return {name: as_metric(estimate(definitions[name], seeds), name) for name in names}
+
+    own = metrics(rows)
+    headline = dict.fromkeys([leading_metric(task.primary, own), *kind.BY_SLICE])
+    seeds = len({row.seed for row in rows})
     return {
         "intervals": "jackknife",
-        "metrics": _metrics(seeds, names, threshold)
-        | {n: m for n, m in result.metrics.items() if n in task.outside_metrics},
+        "metrics": own | {name: metric for name, metric in result.metrics.items() if name in task.outside_metrics},
         "slices": {
             name: {
-                value: Slice(n=len(part) // len(seeds), metrics=_metrics(outcomes_by_seed(part), headline))
+                value: Slice(n=len(part) // seeds, metrics=metrics(part, headline))
                 for value, part in sorted(grouped(rows, partial(_slice_value, name)).items())
             }
             for name in rows[0].slices or {}
         },
         "baselines": {
-            str(name): _metrics(
-                outcomes := outcomes_by_seed(part), [*available_metrics(task.kind, outcomes[0]), *task.extra_metrics]
-            )
-            for name, part in grouped(record.baselines, lambda row: row.baseline).items()
+            str(name): metrics(part) for name, part in grouped(record.baselines, lambda row: row.baseline).items()
         },
-        "readings": {
-            name: _metrics(outcomes := outcomes_by_seed(part), available_metrics(task.kind, outcomes[0]))
-            for name, part in by_source(rows)
-        },
+        "readings": {name: metrics(part) for name, part in kind.readings(rows).items()},
     }
 
 
@@ -103,14 +98,15 @@ def _slice_value(name: str, row: Prediction) -> str:
     return (row.slices or {}).get(name, "")
 
 
-def _dev_figures(result: Result, dev: dict[int | None, list[Prediction]], metric: str) -> dict[str, object]:
+def _dev_figures(result: Result, dev: dict[int | None, list[Prediction]]) -> dict[str, object]:
     if not dev:
         return {}
     outcomes = [outcomes_by_seed(dev[number]) for number in range(len(result.candidates))]
+    metric = kind_of(result).metrics(result, outcomes[0])[result.leading]
     folds = selection.fold_weights(dev[0])
     eligible = [seeds for seeds, candidate in zip(outcomes, result.candidates, strict=True) if not candidate.screening]
     return {
-        "dev_metric": metric,
+        "dev_metric": result.leading,
         "candidates": [
             Candidate(
                 settings=candidate.settings,
@@ -124,14 +120,7 @@ def _dev_figures(result: Result, dev: dict[int | None, list[Prediction]], metric
     }
 
 
-def _metrics(seeds: Sequence[Outcomes], names: Sequence[str], threshold: float | None = None) -> dict[str, Metric]:
-    found = measure(names, seeds)
-    if threshold is not None:
-        found["accuracy_at_threshold"] = estimate(Definition(partial(accuracy_at, threshold)), seeds)
-    return {name: as_metric(name, each) for name, each in found.items()}
-
-
-def as_metric(name: str, estimate: Estimate) -> Metric:
+def as_metric(estimate: Estimate, name: str = "") -> Metric:
     if not math.isfinite(estimate.value):
         return Metric(value=None, low=None, high=None)
     low, high = interval(estimate)

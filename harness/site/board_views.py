@@ -5,22 +5,23 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.results.format import GOLD_LABEL, RANDOM, Metric
-from harness.scoring.ranking import Score, normalised_mean
+from harness.kinds.base import kind_of
+from harness.results.format import Metric
+from harness.scoring.ranking import ScoreInterval, normalised_mean
 from harness.site.boards import Board, Column, Standing
 from harness.site.charts import Chart, Point, Series, linear_axis, log_axis
-from harness.site.entries import Entry, Row, TaskResults
+from harness.site.entries import Entry, SubmissionRow, TaskResults
 from harness.site.tables import Cell, Line, Table, metric_name
 
 _NUDGE_PIXELS = 15
 _MAX_NUDGE_PIXELS = 50
 
 
-def row_cell(row: Row) -> Cell:
+def row_cell(row: SubmissionRow) -> Cell:
     return Cell(row.title, href=row.page, note="local run" if row.is_local else row.origin, strong=row.is_local)
 
 
-def setting_cell(row: Row, tasks: list[TaskResults]) -> Cell:
+def setting_cell(row: SubmissionRow, tasks: list[TaskResults]) -> Cell:
     """What the model saw before the test, how it answers, and with how many seeds."""
     regimes = {
         t.reference.task.title: row.entries[t.name].result.submission.regime for t in tasks if t.name in row.entries
@@ -61,26 +62,20 @@ def _untested_note(column: Column, name: str) -> str:
     return f"can't be tested against {len(causes)} above ({', '.join(sorted(set(causes)))})"
 
 
-def baseline_scores(task: TaskResults, metric: str) -> dict[str, Score]:
+def baseline_scores(task: TaskResults, metric: str) -> dict[str, ScoreInterval]:
     if task.reference.status != "complete":
         return {}
-    found = {name.capitalize(): _score(metrics.get(metric)) for name, metrics in task.reference.baselines.items()}
-    for name in (GOLD_LABEL, RANDOM) if task.reference.probe and not task.reference.is_ablation else ():
-        if (name, metric) != (RANDOM, "bits_saved"):
-            found[f"Probe given {name.replace('gold', 'the gold')}"] = _score(task.reference.readings[name].get(metric))
-    chance = (0.0 if metric == "bits_saved" else task.chance,) * 3
-    if metric == "auc" and "Majority" in found:
-        found["Majority"] = chance  # a constant score has this AUC on any items, so it has no interval
-    return {"Chance": chance} | {name: score for name, score in found.items() if score}
+    found = {name: _score(score) for name, score in kind_of(task.reference).controls(task.reference, metric).items()}
+    return {"Chance": (task.chance,) * 3} | {name: score for name, score in found.items() if score}
 
 
-def _score(metric: Metric | None) -> Score | None:
+def _score(metric: Metric | None) -> ScoreInterval | None:
     if metric is None or metric.value is None or metric.low is None or metric.high is None:
         return None
     return metric.value, metric.low, metric.high
 
 
-def baseline_cell(score: Score | None) -> Cell:
+def baseline_cell(score: ScoreInterval | None) -> Cell:
     if score is None:
         return Cell(note="none")
     value, low, high = score
@@ -93,19 +88,22 @@ def board_table(board: Board, standing: Standing, name: str | None) -> Table:
         Cell(task.reference.task.title, href=task.page, note=metric_name(standing.metrics[task.name]))
         for task in board.tasks
     ]
-    header += [Cell(task.reference.task.title, note=metric_name("bits_saved")) for task in _judged(board, standing)]
+    header += [Cell(task.reference.task.title, note=metric_name(name)) for task, name in _companions(board, standing)]
     leading = standing.leading
     order = [*leading.order, *sorted(board.rows.keys() - leading.scores.keys())]
     lines = [_line(board, standing, board.rows[row]) for row in order]
     return Table(board.title, [*header, Cell("Setting")], lines, list(_baselines(board, standing)), name)
 
 
-def _judged(board: Board, standing: Standing) -> list[TaskResults]:
-    """A label alone satisfies a judge, so its accuracy never stands without the bits saved."""
-    return [task for task in board.tasks if standing.metrics[task.name] == "judge_accuracy"]
+def _companions(board: Board, standing: Standing) -> Iterator[tuple[TaskResults, str]]:
+    """The tasks whose metric never stands without another, each with that one."""
+    for task in board.tasks:
+        definition = kind_of(task.reference).METRICS.get(standing.metrics[task.name])
+        if definition and definition.beside:
+            yield task, definition.beside
 
 
-def _line(board: Board, standing: Standing, row: Row) -> Line:
+def _line(board: Board, standing: Standing, row: SubmissionRow) -> Line:
     cells = [score_cell(row.entries.get(t.name), standing.metrics[t.name], standing.tasks[t.name]) for t in board.tasks]
     if not standing.overall:
         cells = [replace(cells[0], rank=None)]
@@ -115,9 +113,9 @@ def _line(board: Board, standing: Standing, row: Row) -> Line:
         cells.insert(0, Cell(value=value, low=low, high=high, note=note, at_chance=low <= 0, strong=True))
     else:
         cells.insert(0, Cell(note="needs every task"))
-    for task in _judged(board, standing):
+    for task, metric in _companions(board, standing):
         entry = row.entries.get(task.name)
-        cells.append(Cell.of(entry.result.metrics.get("bits_saved") if entry else None))
+        cells.append(Cell.of(entry.result.metrics.get(metric) if entry else None))
     return [row_cell(row), Cell(value=standing.leading.ranks.get(row.name)), *cells, setting_cell(row, board.tasks)]
 
 
@@ -129,7 +127,7 @@ def _baselines(board: Board, standing: Standing) -> Iterator[Line]:
             known = [score for score in scores if score]
             chances = [task.chance for task in board.tasks]
             scores.insert(0, normalised_mean(known, chances, standing.correlation) if known == scores else None)
-        scores += [baseline_scores(task, "bits_saved").get(name, (0.0,) * 3) for task in _judged(board, standing)]
+        scores += [baseline_scores(task, metric).get(name, (0.0,) * 3) for task, metric in _companions(board, standing)]
         yield [Cell(name), Cell(), *map(baseline_cell, scores), Cell("baseline")]
 
 

@@ -7,20 +7,20 @@ from itertools import combinations
 
 import numpy as np
 
+from harness.kinds.metrics import Vector
 from harness.scoring.design import Cause
 from harness.scoring.differences import difference, fall_to_chance
 from harness.scoring.intervals import Estimate, interval
-from harness.scoring.metrics import Vector
 from harness.scoring.overlap import Overlap
-from harness.scoring.ranking import Differences, Overall, Ranking, Score, pairwise, rank_together
-from harness.site.entries import Row, TaskResults, slug
+from harness.scoring.ranking import Differences, Overall, Ranking, ScoreInterval, pairwise, rank_together
+from harness.site.entries import SubmissionRow, TaskResults, slug
 
 
 @dataclass(frozen=True)
 class Column:
     """The rows that are ranked on one task, or overall."""
 
-    scores: dict[str, Score]
+    scores: dict[str, ScoreInterval]
     ranking: Ranking
     falls: dict[str, float]
     """For each row, the fall to chance that a test of it must be able to detect."""
@@ -60,7 +60,7 @@ class Board:
     name: str
     title: str
     tasks: list[TaskResults]
-    rows: dict[str, Row]
+    rows: dict[str, SubmissionRow]
     standings: list[Standing]
     """On the primary metrics; and if a row's method can't give those, a second one on metrics that all rows have."""
 
@@ -88,7 +88,7 @@ def _standings(tasks: Sequence[TaskResults]) -> list[Standing]:
     choices = [{task.name: task.metrics[0] for task in tasks}]
     if any(not e.unranked and task.metrics[0] not in e.estimates for task in tasks for e in task.entries):
         choices.append({task.name: task.metrics[1] for task in tasks})
-    scores: dict[tuple[int, str | None], dict[str, Score]] = {}
+    scores: dict[tuple[int, str | None], dict[str, ScoreInterval]] = {}
     falls: dict[tuple[int, str | None], dict[str, float]] = {}
     differences: dict[tuple[int, str | None], Differences] = {}
     correlations = []

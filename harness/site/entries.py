@@ -10,7 +10,9 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.hashing import digest
-from harness.results.format import Prediction, Result, fallback_metric
+from harness.kinds.base import KINDS, kind_of
+from harness.kinds.metrics import outcomes_by_seed
+from harness.results.format import Prediction, Result
 from harness.results.privacy import public_result, with_hashed_ids
 from harness.results.store import (
     OVERALL_BEST,
@@ -23,8 +25,7 @@ from harness.results.store import (
     result_folders,
     submission_folders,
 )
-from harness.scoring.intervals import Estimate, measure
-from harness.scoring.metrics import available_metrics, outcomes_by_seed
+from harness.scoring.intervals import Estimate, estimate
 from harness.scoring.summary import with_current_intervals
 from harness.specs.shipped import shipped
 from harness.types import Label
@@ -41,7 +42,7 @@ def slug(name: str) -> str:
 class Entry:
     """One row's result on one task."""
 
-    row: "Row"
+    row: "SubmissionRow"
     folder: Path
     result: Result
     unranked: str | None = None
@@ -52,7 +53,7 @@ class Entry:
 
 
 @dataclass(eq=False)
-class Row:
+class SubmissionRow:
     """One submission's folder."""
 
     name: str
@@ -105,13 +106,16 @@ class TaskResults:
     @property
     def metrics(self) -> tuple[str, str]:
         """The primary metric, and the one for methods that can't give it."""
-        task = self.reference.task
-        return task.primary, fallback_metric(task.kind) if task.primary in ("auc", "accuracy_norm") else task.primary
+        primary = self.reference.task.primary
+        others = (e.result.leading for e in self.entries if not e.unranked and e.result.leading != primary)
+        return primary, next(others, primary)
 
 
-def load_rows(folders: Sequence[Path], beside: Path | None, on_damage: OnDamage) -> tuple[list[Row], list[str]]:
+def load_rows(
+    folders: Sequence[Path], beside: Path | None, on_damage: OnDamage
+) -> tuple[list[SubmissionRow], list[str]]:
     """A row for each submission in the folders and in the published results `beside` them, and what was left out."""
-    rows: dict[str, Row] = {}
+    rows: dict[str, SubmissionRow] = {}
     damaged: list[str] = []
 
     def leave_out(results: Path, error: InputError) -> None:
@@ -149,9 +153,9 @@ def _read(folder: Path, on_damage: OnDamage, checks_lines: bool) -> dict[str, St
     return found
 
 
-def _row(name: str, stored: dict[str, Stored], overall_best: dict[str, Stored], is_local: bool) -> Row:
+def _row(name: str, stored: dict[str, Stored], overall_best: dict[str, Stored], is_local: bool) -> SubmissionRow:
     results = [each.result for each in stored.values()]
-    row = Row(name, max(results, key=lambda result: (result.status == "complete", result.date)), is_local)
+    row = SubmissionRow(name, max(results, key=lambda result: (result.status == "complete", result.date)), is_local)
     row.entries = {
         task: Entry(row, each.folder, each.result, _unranked(each, results)) for task, each in stored.items()
     }
@@ -167,12 +171,14 @@ def _unranked(stored: Stored, siblings: Sequence[Result]) -> str | None:
     result = stored.result
     if result.status != "complete":
         return result.status
+    if result.task.kind not in KINDS:
+        return f"its kind, {result.task.kind}, is not installed"
     if outdated(result, siblings):
         return "earlier version"
     return f"--limit {result.limit}" if result.limit else "ablation" if result.is_ablation else None
 
 
-def by_task(rows: Iterable[Row]) -> list[TaskResults]:
+def by_task(rows: Iterable[SubmissionRow]) -> list[TaskResults]:
     """Reads each result's predictions in turn, and keeps only what the pages need of them."""
     grouped: dict[str, list[Entry]] = {}
     for row in rows:
@@ -213,7 +219,5 @@ def _measure(entry: Entry, task: TaskResults, predictions: Sequence[Prediction])
     entry.confusion = Counter((row.label, row.prediction) for row in predictions)
     if not entry.unranked:
         seeds = outcomes_by_seed(predictions)
-        names = [
-            name for name in dict.fromkeys(task.metrics) if name in available_metrics(entry.result.task.kind, seeds[0])
-        ]
-        entry.estimates = measure(names, seeds)
+        definitions = kind_of(entry.result).metrics(entry.result, seeds)
+        entry.estimates = {name: estimate(definitions[name], seeds) for name in task.metrics if name in definitions}

@@ -11,19 +11,20 @@ import jinja2
 from harness import __version__
 from harness.errors import InputError
 from harness.files import write_atomic
+from harness.kinds.base import kind_of
 from harness.results.format import Result
-from harness.results.store import OnDamage, locked, refuse
+from harness.results.store import OnDamage, locked, read_predictions, refuse
 from harness.site.board_views import board_table, size_chart
 from harness.site.boards import make_boards
-from harness.site.entries import Row, by_task, load_rows, slug
-from harness.site.item_views import item_lines
+from harness.site.entries import Entry, SubmissionRow, by_task, load_rows, slug
 from harness.site.submission_views import SubmissionView
 from harness.site.tables import Table, metric_name
 from harness.site.task_views import TaskView
 from harness.types import Item
 
 PAGES = "_pages"
-Texts = Callable[[Result], Sequence[Item] | None]
+MAX_ITEMS = 10_000
+LoadTexts = Callable[[Result], Sequence[Item] | None]
 
 _GENERATOR = b'<meta name="generator" content="harness'
 _HERE = Path(__file__).parent
@@ -44,7 +45,7 @@ def render(
     results: Sequence[Path],
     out: Path,
     beside: Path | None = None,
-    texts: Texts | None = None,
+    texts: LoadTexts | None = None,
     on_damage: OnDamage = refuse,
 ) -> Path:
     """Render the results, and the published ones `beside` them. With `texts`, results also get pages of items.
@@ -71,7 +72,7 @@ def render(
 
 
 def _files(
-    rows: Sequence[Row], damaged: Sequence[str], texts: Texts | None, only_local_items: bool
+    rows: Sequence[SubmissionRow], damaged: Sequence[str], texts: LoadTexts | None, only_local_items: bool
 ) -> Iterator[tuple[str, str]]:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
@@ -102,7 +103,7 @@ def _files(
             if texts and (row.is_local or not only_local_items) and (items := texts(entry.result)):
                 entry.items_page = f"items.{slug(row.name)}.{slug(name)}.html"
                 yield from page(
-                    entry.items_page, "items.html", entry=entry, task=tasks[name], lines=item_lines(entry, items)
+                    entry.items_page, "items.html", entry=entry, task=tasks[name], **_item_lines(entry, items)
                 )
     boards = make_boards(list(tasks.values()))
     yield from page(
@@ -113,3 +114,11 @@ def _files(
             yield from page(task.page, "task.html", view=TaskView(task, board))
     for row in rows:
         yield from page(row.page, "submission.html", view=SubmissionView(row, tasks))
+
+
+def _item_lines(entry: Entry, items: Sequence[Item]) -> dict[str, object]:
+    """The first seed's predictions, each with its item, and as the kind shows the two."""
+    result, by_id = entry.result, {item.id: item for item in items}
+    rows = [row for row in read_predictions(entry.folder, result) if row.seed == result.seeds[0] and row.id in by_id]
+    kind = kind_of(result)
+    return {"kind": kind, "lines": [(by_id[row.id], row, kind.shown(by_id[row.id], row)) for row in rows[:MAX_ITEMS]]}

@@ -8,12 +8,12 @@ import yaml
 
 from harness.results.format import Candidate, Counts, Result, Training, describe
 from harness.site.charts import Chart, Point, Series, linear_axis, named_axis
-from harness.site.entries import Entry, Row, TaskResults, slug
+from harness.site.entries import Entry, SubmissionRow, TaskResults, slug
 from harness.site.tables import Cell, Line, Table, metric_name
 
 
 class SubmissionView:
-    def __init__(self, row: Row, tasks: dict[str, TaskResults]) -> None:
+    def __init__(self, row: SubmissionRow, tasks: dict[str, TaskResults]) -> None:
         self.row, self.tasks, self.info = row, tasks, row.latest.submission
         self.entries = list(row.entries.values())
         self.complete = [entry for entry in self.entries if entry.result.status == "complete"]
@@ -116,7 +116,7 @@ class SubmissionView:
 def _chosen_on_dev(result: Result) -> str:
     if len(result.candidates) > 1:
         return result.selection
-    kept = (log.best for log in result.training if log.best and log.stage == "classification")
+    kept = (log.best for log in result.training if log.best and log.learns_task)
     return ", ".join(kept) or "nothing to choose"
 
 
@@ -127,7 +127,7 @@ def _score(result: Result, unranked: str | None = None) -> Cell:
 
 
 def _losses(runs: list[Training], task: str) -> tuple[Chart, Table]:
-    first, is_classifier = runs[0], runs[0].stage == "classification"
+    first, is_classifier = runs[0], runs[0].learns_task
     series = [each for run in runs for each in _loss_series(run, f", seed {run.seed}" if len(runs) > 1 else "")]
     points = [point for each in series for point in each.points]
     x, y = linear_axis("Tokens trained on", (p.x for p in points)), linear_axis("Loss", (p.y for p in points))

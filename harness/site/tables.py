@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from harness.kinds.base import kind_of
 from harness.results.format import Metric, Result
 
 _METRIC_NAMES = {
@@ -94,7 +95,7 @@ class Cell:
 
 
 def metric_heading(metric: str, results: Sequence[Result]) -> Cell:
-    is_lower_better = any(result.is_higher_better(metric) is False for result in results)
+    is_lower_better = any(kind_of(result).is_lower_better(result, metric) for result in results)
     return Cell(metric_name(metric), note="lower is better" if is_lower_better else "")
 
 

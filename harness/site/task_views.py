@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.results.format import COPY, HUMAN, Result
+from harness.kinds.base import kind_of, label_text
+from harness.results.format import COPY, HUMAN
 from harness.site.board_views import baseline_cell, baseline_scores, row_cell, score_cell, setting_cell
 from harness.site.boards import Board, Column
 from harness.site.charts import Bar, IntervalPlot, linear_axis
 from harness.site.entries import Entry, TaskResults, slug
-from harness.site.probe_views import heat_map
 from harness.site.tables import Cell, Table, metric_heading, metric_name
 from harness.types import Label
 
@@ -111,7 +111,7 @@ class TaskView:
         for entry in self.complete:
             counts = entry.confusion
             labels = sorted({value for pair in counts for value in pair if value is not None}, key=str)
-            if len(labels) <= MAX_CONFUSION_LABELS and _has_labels(entry.result):
+            if len(labels) <= MAX_CONFUSION_LABELS and kind_of(entry.result).has_answers(entry.result):
                 answers: list[Label | None] = [*labels, *([None] if entry.result.counts.unanswered else [])]
                 yield Table(
                     entry.row.title,
@@ -120,7 +120,9 @@ class TaskView:
                 )
 
     def heat_maps(self) -> Iterator[tuple[Entry, Table]]:
-        return ((entry, heat_map(entry, self.stem)) for entry in self.complete if entry.result.probe)
+        for entry in self.complete:
+            if table := kind_of(entry.result).readings_table(entry.result, entry.row.title):
+                yield entry, replace(table, name=f"{self.stem}.layers.{slug(entry.row.name)}")
 
     def reported(self) -> Table:
         return Table(
@@ -136,14 +138,6 @@ class TaskView:
                 for score in self.info.reported
             ],
         )
-
-
-def _has_labels(result: Result) -> bool:
-    return bool(result.probe.judge) if result.probe else result.task.kind != "lm-eval"
-
-
-def label_text(label: Label | None) -> str:
-    return "no answer" if label is None else str(label).lower() if isinstance(label, bool) else str(label)
 
 
 def _named(entry: Entry) -> Cell:

@@ -1,1 +1,1 @@
-"""The YAML files that people write: tasks, submissions and corpora."""
+"""What all YAML files share: strict keys, paths, sources and templates."""

@@ -1,8 +1,9 @@
 """What all specs share: strict keys, paths relative to their file, and errors that name the line and the fix."""
 
+import contextlib
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -18,11 +19,13 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, core_schema
 
 from harness.errors import InputError, quote, suggest
-from harness.faults import Faults, Reported
+from harness.faults import Faults, FollowingFault
+from harness.plugins import Registry
 from harness.specs.document import Block, Scalar, locate
+from harness.specs.hashed import hashed_settings
 
 T = TypeVar("T")
 
@@ -44,6 +47,38 @@ class Spec(BaseModel):
         if isinstance(data, Block):
             data.known_keys = [field.alias or name for name, field in cls.model_fields.items()]
         return data
+
+    def hashed(self, *excluded: str) -> dict[str, Any]:
+        """Its settings as they go into a hash. `specs.hashed` gives the rule."""
+        return hashed_settings(self, excluded)
+
+
+class OneOf:
+    """As an annotation, a block whose `key` says which class of a registry reads it."""
+
+    def __init__(self, registry: Registry[Any], key: str, default: str | None = None) -> None:
+        self.registry, self.key, self.default = registry, key, default
+
+    def choose(self, block: Any) -> Any:
+        if not isinstance(block, dict):
+            raise ValueError(f"found {quote(block)}; write {{key: value}} pairs")
+        if self.default:
+            block.setdefault(self.key, self.default)
+        if self.key not in block:
+            raise ValueError(f'the key "{self.key}" is missing; add it')
+        if (name := str(block[self.key])) not in self.registry:
+            raise KeyFault([self.key], f"unknown {quote(name)}; {suggest(name, self.registry.names)}")
+        return self.registry.load(name)
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        def read(block: Any) -> Any:
+            return block if isinstance(block, Spec) else self.choose(block).model_validate(block)
+
+        as_it_is = core_schema.simple_ser_schema("any")
+        return core_schema.no_info_plain_validator_function(read, serialization=as_it_is)
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        return {"anyOf": [handler(self.registry.load(name).__pydantic_core_schema__) for name in self.registry.own]}
 
 
 class FileSpec(Spec):
@@ -67,7 +102,7 @@ class FileSpec(Spec):
                 gathered.add(InputError(message))
             blocks = [(locate(document, path[:-1])[2], path[-1]) for path in unknown]
             if not all(isinstance(block, Block) and key in block for block, key in blocks):
-                raise Reported from None
+                raise FollowingFault from None
             for block, key in blocks:
                 block.pop(key, None)
             return cls.parse(document, gathered)
@@ -80,7 +115,29 @@ class FileSpec(Spec):
 
     def fault(self, path: Sequence[str | int], message: str) -> InputError:
         """An error, found after parsing, that points at the key to change."""
-        return InputError(_at(self._document, path, message))
+        return fault_at(self._document, path, message)
+
+
+@contextlib.contextmanager
+def blaming(file: FileSpec, path: Sequence[str | int]) -> Iterator[None]:
+    """Point an error from within at the key of the file that led to it."""
+    try:
+        yield
+    except (InputError, KeyFault) as error:
+        raise file.fault([*path, *getattr(error, "path", ())], str(error)) from None
+
+
+@contextlib.contextmanager
+def under(*path: str | int) -> Iterator[None]:
+    """Make an error from within a `KeyFault` at these keys."""
+    try:
+        yield
+    except (InputError, KeyFault) as error:
+        raise KeyFault([*path, *getattr(error, "path", ())], str(error)) from None
+
+
+def fault_at(document: Block, path: Sequence[str | int], message: str) -> InputError:
+    return InputError(_at(document, path, message))
 
 
 def _at(document: Block, path: Sequence[str | int], message: str) -> str:
@@ -110,11 +167,6 @@ def _explain(document: Block, error: ErrorDetails) -> str:
         return _at(document, path, f'unknown key "{path[-1]}"; {suggest(str(path[-1]), known)}')
     if kind == "missing":
         return _at(document, path[:-1], f'the key "{path[-1]}" is missing; add it')
-    if kind == "union_tag_not_found":
-        return _at(document, path, f'the key "{context["discriminator"].strip(chr(39))}" is missing; add it')
-    if kind == "union_tag_invalid":
-        fix = suggest(context["tag"], re.findall(r"'(.+?)'", context["expected_tags"]))
-        return _at(document, [*path, context["discriminator"].strip("'")], f"unknown {quote(context['tag'])}; {fix}")
     if kind == "literal_error":
         fix = suggest(str(error["input"]), re.findall(r"'(.+?)'", context["expected"]))
         return _at(document, path, f"{found} is not allowed; {fix}")
@@ -130,11 +182,6 @@ def _explain(document: Block, error: ErrorDetails) -> str:
 def shorthand(key: str) -> Callable[[Any], Any]:
     """Let `model: gpt2` stand for `model: {name: gpt2}`."""
     return lambda value: {key: value} if isinstance(value, str) else value
-
-
-def is_unset(value: object) -> bool:
-    """For `exclude_if`: a key that is not used stays out of the hashes that name jobs and submissions."""
-    return not value
 
 
 def beside(value: str) -> Path:
@@ -182,3 +229,8 @@ Text = Annotated[str, Field(min_length=1)]
 OneOrMore = Annotated[
     tuple[T, ...], Field(min_length=1), BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 ]
+
+
+Count = Annotated[int, Field(gt=0)]
+Rate = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]

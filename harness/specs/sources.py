@@ -104,8 +104,8 @@ class TableSource(FileSource):
     fields: dict[str, OneOrMore[TemplateText]] = Field(default_factory=dict)
 
     @property
-    def is_remote(self) -> bool:
-        return bool(self.url or self.find or self.dataset)
+    def title(self) -> str:
+        return self.dataset.name if self.dataset else self.filename
 
 
 class Corpus(FileSource):

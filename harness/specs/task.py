@@ -1,54 +1,20 @@
 """A task file: where the items come from, how they are split, and the metrics."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from harness.errors import quote, suggest
-from harness.specs.base import FileSpec, KeyFault, LocalPath, Name, OneOrMore, Spec, Text, beside, distinct, shorthand
-from harness.specs.models import Repository
-from harness.specs.probes import Judge, ProbeSettings
+from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Spec, Text, beside, distinct, shorthand
 from harness.specs.sources import TableSource, WebAddress
 from harness.specs.templates import TemplateText
-from harness.types import Kind, SplitName
+from harness.types import SplitName
 
 Pool = Literal["train", "dev", "test", "all"]
-
-TEXT_ROLES: dict[Kind, tuple[str, ...]] = {
-    "verification": ("premise", "hypothesis"),
-    "classification": ("text", "text_pair"),
-    "choice": ("context",),
-    "explanation": ("text", "text_pair"),
-    "lm-eval": (),
-}
-_REQUIRED_ROLES: dict[Kind, tuple[str, ...]] = {
-    "verification": ("hypothesis", "label"),
-    "classification": ("text", "label"),
-    "choice": ("context", "choices", "label"),
-    "explanation": ("text", "label", "explanations"),
-    "lm-eval": (),
-}
-PRIMARY_METRICS: dict[Kind, tuple[str, ...]] = {
-    "verification": ("auc", "accuracy", "balanced_accuracy"),
-    "classification": ("accuracy", "balanced_accuracy"),
-    "choice": ("accuracy", "accuracy_norm"),
-    "explanation": ("judge_accuracy", "bits_saved"),
-    "lm-eval": ("acc",),
-}
-"""The metrics that can rank a task of each kind; the first is the default. Each has a known chance level."""
-_ANSWERED = ("verification", "classification", "choice")
-_KINDS_OF_KEY = {
-    **dict.fromkeys(["data", "expand", "filter", "label_map", "slices"], (*_ANSWERED, "explanation")),
-    **dict.fromkeys(["probe", "judge", "hide_answers"], ("explanation",)),
-    **dict.fromkeys(["task", "include_path", "shots"], ("lm-eval",)),
-    "extra_metrics": _ANSWERED,
-    "labels": ("verification", "classification", "explanation"),
-    "positive": ("verification",),
-    "label_is": ("choice",),
-}
 
 
 class Cut(Spec):
@@ -87,7 +53,7 @@ def _script_or_name(value: Any) -> Any:
     return str(beside(value)) if isinstance(value, str) and value and beside(value).exists() else value
 
 
-class OutsideMetric(Spec):
+class EvaluateMetric(Spec):
     """A metric of the evaluate library: a name on the hub, or a local script."""
 
     evaluate: Annotated[Text, BeforeValidator(_script_or_name)]
@@ -111,14 +77,27 @@ class OutsideMetric(Spec):
 
 
 ExtraMetric = Annotated[
-    Annotated[Literal["group_accuracy"], Tag("own")] | Annotated[OutsideMetric, Tag("outside")],
+    Annotated[Literal["group_accuracy"], Tag("own")] | Annotated[EvaluateMetric, Tag("outside")],
     Discriminator(lambda value: "own" if isinstance(value, str) else "outside"),
 ]
 
 
-class Task(FileSpec):
+class TaskKeys(FileSpec):
+    """The keys that tasks of all kinds have. A kind says through these attributes which it takes."""
+
+    TEXTS: ClassVar[tuple[str, ...]]
+    """The roles of an item's texts, in the order in which they are read."""
+    REQUIRED: ClassVar[tuple[str, ...]]
+    """The roles that `fields` must have."""
+    PRIMARY: ClassVar[tuple[str, ...]]
+    """The metrics that can rank a task. The first is the default."""
+    MAY_BE_EMPTY: ClassVar[tuple[str, ...]] = ("premise", "text_pair", "context")
+    SEVERAL: ClassVar[tuple[str, ...]] = ()
+    """The roles that can name several columns."""
+    UNUSED_KEYS: ClassVar[tuple[str, ...]] = ()
+
     name: Name
-    kind: Kind
+    kind: str
     data: dict[Pool, OneOrMore[Annotated[TableSource, BeforeValidator(shorthand("path"))]]] = Field(
         default_factory=dict
     )
@@ -135,46 +114,18 @@ class Task(FileSpec):
     filter: TemplateText | None = None
     label_map: dict[str, str] = Field(default_factory=dict)
     labels: Annotated[tuple[Text, ...], AfterValidator(distinct)] = ()
-    positive: OneOrMore[Text] = ()
-    label_is: Literal["index", "text"] | None = None
     slices: dict[str, TemplateText] = Field(default_factory=dict)
     splits: Splits = Splits()
     primary: str | None = None
     extra_metrics: tuple[ExtraMetric, ...] = ()
 
-    probe: ProbeSettings = ProbeSettings()
-    judge: Judge | None = None
-    hide_answers: bool = False
-
-    task: Text | None = None
-    include_path: LocalPath | None = None
-    shots: Annotated[int, Field(ge=0, le=1000)] | None = None
-
     @property
     def pools(self) -> list[Pool]:
-        return ["test"] if self.kind == "lm-eval" else list(self.data)
+        return list(self.data)
 
     @property
-    def fixed_models(self) -> list[tuple[str, str, Repository]]:
-        """Those that an explanation task names, each after its keys."""
-        return [
-            ("probe", "tokenizer", self.probe.tokenizer),
-            *([("judge", "model", self.judge.model)] if self.judge else []),
-        ]
-
-    @property
-    def outside_metrics(self) -> list[OutsideMetric]:
-        return [metric for metric in self.extra_metrics if isinstance(metric, OutsideMetric)]
-
-    @property
-    def primary_metric(self) -> str:
-        return self.primary or self._ranking_metrics[0]
-
-    @property
-    def _ranking_metrics(self) -> list[str]:
-        if self.kind == "lm-eval" and self.primary:  # it is checked against lm-eval's task, when that loads
-            return [self.primary]
-        return [name for name in PRIMARY_METRICS[self.kind] if self.judge or name != "judge_accuracy"]
+    def outside_metrics(self) -> list[EvaluateMetric]:
+        return [metric for metric in self.extra_metrics if isinstance(metric, EvaluateMetric)]
 
     def fields_of(self, source: TableSource) -> dict[str, tuple[str, ...]]:
         return self.fields | source.fields
@@ -194,22 +145,30 @@ class Task(FileSpec):
     def sources(self) -> list[TableSource]:
         return [source for sources in self.data.values() for source in sources]
 
+    @property
+    def ranking_metrics(self) -> Sequence[str]:
+        return self.PRIMARY
+
+    @property
+    def primary_metric(self) -> str:
+        return self.primary or self.ranking_metrics[0]
+
     @model_validator(mode="after")
-    def _keys_fit_the_kind(self) -> Self:
-        for key in sorted(self.model_fields_set & _KINDS_OF_KEY.keys()):
-            if getattr(self, key) and self.kind not in _KINDS_OF_KEY[key]:
+    def _keys_fit(self) -> Self:
+        for key in self.UNUSED_KEYS:
+            if getattr(self, key):
                 raise KeyFault([key], f"a task of the kind {self.kind} has no use for this; remove the key")
-        for key in ["task"] if self.kind == "lm-eval" else ["data", "fields"]:
+        for key in ("data", "fields") if self.REQUIRED else ():
             if key not in self.model_fields_set:
                 raise ValueError(f'the key "{key}" is missing; add it')
-        if self.include_path and not self.include_path.is_dir():
-            raise KeyFault(["include_path"], f"there is no folder {self.include_path}; check the path")
+        if self.primary_metric not in self.ranking_metrics:
+            fix = suggest(self.primary_metric, self.ranking_metrics)
+            raise KeyFault(["primary"], f"{quote(self.primary)} can't rank this {self.kind} task; {fix}")
         return self
 
     @model_validator(mode="after")
-    def _roles_fit_the_kind(self) -> Self:
-        required = _REQUIRED_ROLES[self.kind]
-        known = dict.fromkeys([*required, *TEXT_ROLES[self.kind], *["id"] * (self.kind != "lm-eval"), "group"])
+    def _roles_fit(self) -> Self:
+        known = dict.fromkeys([*self.REQUIRED, *self.TEXTS, "id", "group"] if self.REQUIRED else ["group"])
         blocks: list[tuple[list[str | int], dict[str, tuple[str, ...]]]] = [(["fields"], self.fields)]
         for pool, sources in self.data.items():
             blocks += [(["data", pool, number, "fields"], source.fields) for number, source in enumerate(sources)]
@@ -219,36 +178,11 @@ class Task(FileSpec):
                     raise KeyFault([*path, role], f'a {self.kind} task has no role "{role}"; {suggest(role, known)}')
                 if role not in self.fields:
                     raise KeyFault([*path, role], "a source can only replace a role; add it to the task's `fields` too")
-                if len(columns) > 1 and role not in ("choices", "explanations"):
+                if len(columns) > 1 and role not in self.SEVERAL:
                     raise KeyFault([*path, role], "name one column, or join several in a template")
-        for role in required:
+        for role in self.REQUIRED:
             if role not in self.fields:
                 raise KeyFault(["fields"], f'a {self.kind} task needs the role "{role}"; add `{role}: COLUMN`')
-        return self
-
-    @model_validator(mode="after")
-    def _labels_fit_the_kind(self) -> Self:
-        if self.kind == "classification" and len(self.labels) < 2:
-            raise KeyFault(["labels"], "a classification task lists its labels; add `labels: [first, second]`")
-        if self.primary_metric not in self._ranking_metrics:
-            fix = suggest(self.primary_metric, self._ranking_metrics)
-            raise KeyFault(["primary"], f"{quote(self.primary)} can't rank this {self.kind} task; {fix}")
-        return self
-
-    @model_validator(mode="after")
-    def _probe_fits(self) -> Self:
-        if self.kind != "explanation":
-            return self
-        for split in ("train", "dev"):
-            if split not in self.cuts:
-                raise KeyFault(["data"], f"a probe needs a {split} split; add one, or cut it under `splits`")
-        for block, key, repository in self.fixed_models:
-            if not (repository.folder or re.fullmatch(r"[0-9a-f]{40}", repository.revision or "")):
-                raise KeyFault(
-                    [block, key], "rows compare only if this can't change; write {name: ..., revision: COMMIT}"
-                )
-        if self.board and self.primary_metric == "bits_saved":
-            raise KeyFault(["board"], "bits have no perfect score to share a board's scale; remove the key")
         return self
 
     @model_validator(mode="after")

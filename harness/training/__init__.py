@@ -1,1 +1,1 @@
-"""Training stages, one file an objective."""
+"""One loop, which every stage trains with."""

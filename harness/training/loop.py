@@ -10,19 +10,14 @@ from pathlib import Path
 import torch
 from transformers import get_linear_schedule_with_warmup
 
+from harness.backends.local.model import LocalModel
+from harness.backends.local.source import folder_hash
+from harness.backends.local.tokenizer import load_tokenizer
+from harness.backends.requests import Watch
 from harness.errors import HarnessError
-from harness.models.requests import Watch
-from harness.models.source import LocalModel, folder_hash
-from harness.models.tokenizer import load_tokenizer
 from harness.results.format import Checkpoint, Training
-from harness.specs.training import BaseStage, MaskedLM
-from harness.training.blocks import Blocks
-from harness.training.causal_lm import NextToken
-from harness.training.classification import Labels
-from harness.training.lessons import Lessons
-from harness.training.masked_lm import MaskedTokens
-from harness.training.objective import Check, Objective
-from harness.training.repeating import load_state, repeatable, reseed, save_state
+from harness.training.determinism import load_state, repeatable, reseed, save_state
+from harness.training.stages.base import Check, Objective, Stage, TrainingData
 from harness.training.trainee import Trainee
 
 _MAX_GRADIENT_NORM = 1.0
@@ -30,9 +25,9 @@ _DEFAULT_RATES = {"model": 3e-5, "adapter": 5e-4, "head": 1e-3}
 
 
 def train(
-    stage: BaseStage,
+    stage: Stage,
     start: LocalModel,
-    data: Blocks | Lessons,
+    data: TrainingData,
     labels: Sequence[str],
     seed: int,
     folder: Path,
@@ -40,21 +35,16 @@ def train(
     watch: Watch,
 ) -> Training:
     """Write the checkpoints into `folder`. If that holds an interrupted run, continue from its last checkpoint."""
-    tokenizer = load_tokenizer(start)
-    objective: Objective
-    if isinstance(data, Lessons):
-        objective = Labels(data, tokenizer.shape)
-    else:
-        objective = MaskedTokens(data, tokenizer, stage.masking) if isinstance(stage, MaskedLM) else NextToken(data)
+    objective = stage.objective(data, load_tokenizer(start))
     with repeatable(device):
         reseed(seed, "start")
-        trainee = Trainee(stage, start, objective.HEAD, labels, device)
+        trainee = Trainee(stage, start, labels, device)
         return _Loop(stage, trainee, objective, data, seed, folder).run(watch)
 
 
 class _Loop:
     def __init__(
-        self, stage: BaseStage, trainee: Trainee, objective: Objective, data: Blocks | Lessons, seed: int, folder: Path
+        self, stage: Stage, trainee: Trainee, objective: Objective, data: TrainingData, seed: int, folder: Path
     ) -> None:
         self.stage, self.trainee, self.objective, self.data = stage, trainee, objective, data
         self.seed, self.folder, self.model = seed, folder, trainee.model
@@ -101,14 +91,11 @@ class _Loop:
         return Training(
             stage=self.stage.stage,
             seed=self.seed,
-            documents=self.data.documents,
-            truncated=self.data.truncated if isinstance(self.data, Lessons) else 0,
             trained_parameters=sum(weight.numel() for weight in self.trainee.weights.values()),
-            corpus_tokens=self.data.corpus_tokens,
             train_tokens=sum(self.data.lengths),
-            held_out_tokens=self.data.held_out_tokens,
             initial_held_out_loss=self._check().loss,
             checkpoints=[],
+            **self.data.sizes,
         )
 
     def _step(self, batch: Sequence[int]) -> tuple[float, int]:

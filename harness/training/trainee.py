@@ -6,26 +6,26 @@ from typing import Any
 
 import torch
 
+from harness.backends.local.adapters import library_adapters
+from harness.backends.local.adapters.files import has_adapters_library
+from harness.backends.local.adapters.lora import Lora
+from harness.backends.local.engine.onednn import speed_up
+from harness.backends.local.hub import fetch_tokenizer, fetch_weights
+from harness.backends.local.loading import load_base, loader_for, loading_errors
+from harness.backends.local.model import LocalModel
+from harness.backends.local.sentence_files import copy_pooling
+from harness.backends.local.source import has_tokenizer
+from harness.backends.local.tokenizer import load_config, load_tokenizer
+from harness.backends.local.weights import refuse_missing
 from harness.errors import InputError, first_line
-from harness.models import adapting
-from harness.models.adapter_files import has_adapters_library
-from harness.models.linear import speed_up
-from harness.models.loading import load_base, loader_for, loading_errors
-from harness.models.requests import Head
-from harness.models.sentence_files import copy_pooling
-from harness.models.source import LocalModel, fetch_tokenizer, fetch_weights, has_tokenizer
-from harness.models.tokenizer import load_config, load_tokenizer
-from harness.models.weights import refuse_missing
-from harness.specs.training import BaseStage, Lora
+from harness.training.stages.base import Stage
 
 _HEAD_SPREAD = 0.02
 
 
 class Trainee:
-    def __init__(
-        self, stage: BaseStage, source: LocalModel, head: Head, labels: Sequence[str], device: torch.device
-    ) -> None:
-        self.source, self.head, self.labels = source, head, dict(enumerate(labels))
+    def __init__(self, stage: Stage, source: LocalModel, labels: Sequence[str], device: torch.device) -> None:
+        self.source, self.head, self.labels = source, stage.HEAD, dict(enumerate(labels))
         self.tokenizer, self.folder = load_tokenizer(source), fetch_weights(source)
         self.library = source.adapter.library if source.adapter else stage.adapter_library
         self.trains = stage.trains or ("adapter" if self.library else "model")
@@ -39,7 +39,7 @@ class Trainee:
         if not self.weights:
             raise InputError(f"the head of {source.base.name} is its embeddings, so it can't be trained alone")
         config = self.model.config.get_text_config()
-        if head == "classify" and getattr(config, "pad_token_id", None) is None:
+        if stage.HEAD == "classify" and getattr(config, "pad_token_id", None) is None:
             config.pad_token_id = self.tokenizer.raw.pad_token_id or self.tokenizer.raw.eos_token_id or 0
         if stage.precision == "float32":
             speed_up(self.model, training=True)
@@ -51,11 +51,11 @@ class Trainee:
     def save(self, folder: Path) -> None:
         base = "" if self.source.folder else self.source.name
         if self.library == "peft":
-            from harness.models import peft_adapters
+            from harness.backends.local.adapters import peft_adapters
 
             peft_adapters.save(self.model, folder, self.head, list(self.labels.values()), base)
         elif self.library:
-            adapting.save(self.model, folder, self.head, base)
+            library_adapters.save(self.model, folder, self.head, base)
         else:
             self.model.save_pretrained(folder)
             copy_pooling(fetch_tokenizer(self.source.base), folder)
@@ -66,7 +66,9 @@ class Trainee:
         """The model under transformers' own head, and the weights that its folder lacks."""
         named = {"id2label": self.labels, "label2id": {name: number for number, name in self.labels.items()}}
         config = named | {"problem_type": "single_label_classification"} if self.labels else {}
-        model, missing = load_base(self.source, loader_for(self.tokenizer.shape.family, self.head), "float32", **config)
+        model, missing = load_base(
+            self.source, loader_for(self.tokenizer.profile.family, self.head), "float32", **config
+        )
         if self.labels:  # A head that the model brought along is for other labels.
             body = set(model.base_model.modules())
             *_, output = (each for each in model.modules() if isinstance(each, torch.nn.Linear) and each not in body)
@@ -83,9 +85,9 @@ class Trainee:
             weight.requires_grad_(self.trains == "model" or name in head)
         return model
 
-    def _with_peft(self, stage: BaseStage) -> Any:
+    def _with_peft(self, stage: Stage) -> Any:
         """A language model's head stays as it is. A classification head is trained in full, with any new pooler."""
-        from harness.models import peft_adapters
+        from harness.backends.local.adapters import peft_adapters
 
         model, missing = self._load()
         head = _head_weights(model) | {name for name in missing if "pooler." in name} if self.labels else set()
@@ -103,16 +105,16 @@ class Trainee:
                 weight.requires_grad_(False)
         return model
 
-    def _with_adapters(self, stage: BaseStage) -> Any:
+    def _with_adapters(self, stage: Stage) -> Any:
         """A language model's head stays as it is, since only the adapter is saved."""
-        is_flexible = bool(self.labels) and adapting.has_flexible_heads(load_config(self.source))
+        is_flexible = bool(self.labels) and library_adapters.has_flexible_heads(load_config(self.source))
         model, missing = load_base(self.source, None, "float32") if is_flexible else self._load()
         head = _head_weights(model) if self.labels else set()
         refuse_missing(self.folder, (name for name in missing - head if not (is_flexible and "pooler." in name)))
         if self.source.adapter:
-            adapting.attach(model, self.source.adapter, self.head, with_head=False)
+            library_adapters.attach(model, self.source.adapter, self.head, with_head=False)
         else:
-            adapting.add(model, str(stage.adapter), self.head)
+            library_adapters.add(model, str(stage.adapter), self.head)
         adapter = model.active_adapters.first()
         model.train_adapter(adapter)
         body = set(model.base_model.parameters())
@@ -127,23 +129,23 @@ class Trainee:
         return model
 
 
-def count_saved_weights(stage: BaseStage, source: LocalModel, head: Head) -> int:
+def count_saved_weights(stage: Stage, source: LocalModel) -> int:
     """From a model without weights, so that a wrong adapter is refused before any are downloaded."""
     # Without the library, the stage will run in a container that has it.
     if source.adapter or (stage.adapter_library == "adapters" and not has_adapters_library()):
         return 0
-    is_decoder = load_tokenizer(source).shape.family == "decoder"
+    is_decoder = load_tokenizer(source).profile.family == "decoder"
     loader = loader_for("decoder", "language" if is_decoder and not isinstance(stage.adapter, str) else "embed")
     with loading_errors(fetch_tokenizer(source.base)), torch.device("meta"):
         model = loader.from_config(load_config(source.base), trust_remote_code=source.trusted)
         size = int(model.num_parameters())
         try:
             if isinstance(stage.adapter, Lora):
-                from harness.models import peft_adapters
+                from harness.backends.local.adapters import peft_adapters
 
                 peft_adapters.add(model, stage.adapter.model_copy(update={"use_dora": False}))
             elif stage.adapter:
-                adapting.add(model, stage.adapter, head)
+                library_adapters.add(model, stage.adapter, stage.HEAD)
         except (
             ValueError,
             TypeError,

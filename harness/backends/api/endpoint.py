@@ -1,0 +1,174 @@
+"""Where an API model is, and whether text and the key may go there. Only the person running can name a new host."""
+
+import ipaddress
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
+
+from harness.backends.api.replies import ApiTokenCounter, Replies
+from harness.backends.base import Asker, Model, ModelSpec, Session
+from harness.backends.requests import Embed, Generate, LayerMeans, Reply, Request, TokenCounter, Workload
+from harness.environment import versions
+from harness.errors import InputError
+from harness.hashing import digest
+from harness.specs.base import KeyFault, Spec, Text, under
+from harness.specs.sources import WebAddress
+from harness.types import Grants
+
+OPENAI_URL = "https://api.openai.com/v1"
+
+
+class Prices(Spec):
+    """US dollars for a million tokens."""
+
+    input: Annotated[float, Field(ge=0)]
+    output: Annotated[float, Field(ge=0)] | None = None
+
+
+class Api(ModelSpec):
+    REQUESTS = (Embed, Generate)
+    HAS_OWN_SAMPLING = True
+
+    backend: Literal["openai"]
+    base_url: WebAddress | None = None
+    prices: Prices | None = None
+    context_tokens: Annotated[int, Field(gt=0)] = 8192
+    max_completion_tokens: Annotated[int, Field(gt=0)] = 512
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    reasoning_effort: Text | None = None
+    concurrency: Annotated[int, Field(gt=0, le=64)] = 8
+    batch_size: Annotated[int, Field(gt=0, le=2048)] = 100
+
+    @model_validator(mode="after")
+    def _plain_address(self) -> Self:
+        url = urlsplit(self.base_url or "")
+        if "@" in url.netloc or url.query or url.fragment:
+            raise KeyFault(["base_url"], "it is saved in results, so it can hold no login or query; use OPENAI_API_KEY")
+        return self
+
+    def resolve(self, grants: Grants, seed: int) -> Model:
+        with under("base_url"):
+            return resolve_endpoint(self, grants.hosts)
+
+    def check_requests(self, *requests: type[Request[Any]]) -> None:
+        if LayerMeans in requests:
+            raise ValueError("an API gives no hidden states to probe; use a local model")
+        if not set(requests) <= set(self.REQUESTS):
+            raise ValueError("the OpenAI API can't score supplied text; use `answer`")
+        if Embed in requests and Generate in requests:
+            raise ValueError("an embedding model can't elaborate; add a chat `model`")
+        if Generate in requests and self.prices and self.prices.output is None:
+            raise KeyFault(["prices"], "a chat model's replies are paid for too; add `output`")
+
+    @property
+    def samples(self) -> bool:
+        return self.temperature != 0
+
+
+@dataclass(frozen=True)
+class Endpoint(Model):
+    IS_REMOTE = True
+
+    name: str
+    spec: Api
+    url: str
+    gets_key: bool
+    version: str = ""
+    """Tells apart the models that a server has held under this name. OpenAI's own names need none."""
+    owns_unversioned: bool = False
+    """Whether the replies that were cached without a version are taken to be this model's."""
+
+    @property
+    def is_loopback(self) -> bool:
+        return _is_loopback(urlsplit(self.url).hostname or "")
+
+    @property
+    def is_openai(self) -> bool:
+        return _origin(self.url) == _origin(OPENAI_URL)
+
+    @property
+    def chat_settings(self) -> dict[str, object]:
+        """Only what the submission sets is sent, since some models refuse each of these."""
+        names = {"max_completion_tokens", "temperature", "top_p", "reasoning_effort"}
+        return self.spec.model_dump(include=names, exclude_none=True)
+
+    @property
+    def key(self) -> str:
+        return digest(self.url, self.name, self.chat_settings, self.spec.context_tokens, *filter(None, [self.version]))
+
+    def check_payment(self, workload: Workload | None, max_cost: float | None) -> None:
+        """Any server but OpenAI's gets test requests, even when all replies are cached."""
+        if self.is_openai and not (workload and workload.requests):
+            return
+        if self.is_openai and not os.environ.get("OPENAI_API_KEY", "").strip():
+            raise InputError(f"{self.name} is served by OpenAI; set OPENAI_API_KEY")
+        if max_cost is not None and not self.spec.prices:
+            raise InputError(
+                f"--max-cost needs the prices of {self.name}; under its `model`, add "
+                "`prices: {input: ..., output: ...}` in dollars for a million tokens"
+            )
+
+    def answer(self, request: Request[Reply], session: Session) -> Reply:
+        from harness.backends.api.client import ApiBackend
+        from harness.backends.api.served import same_model
+
+        backend = session.keep(ApiBackend, session.spending)
+        with same_model(Replies(self, request), session.spending):
+            reply = backend.answer(self, request, session.watch)
+        session.usage.device, session.usage.versions, session.usage.cost = "api", versions("openai"), backend.cost
+        return reply
+
+    def counter(self) -> TokenCounter:
+        return ApiTokenCounter(self)
+
+    def identified(self, request: Callable[[], Request[Any]], asker: Asker | None) -> Model:
+        from harness.backends.api.served import identify, last_seen
+
+        return identify(self, request(), asker.spending, asker.remark) if asker else last_seen(self, request())
+
+    def container_options(self) -> list[str]:
+        network = ["--network=host"] if self.is_loopback else []
+        return [*network, "--env=OPENAI_API_KEY"] if self.gets_key else network
+
+    def cost(self, input_tokens: float, output_tokens: float) -> float | None:
+        prices = self.spec.prices
+        return (input_tokens * prices.input + output_tokens * (prices.output or 0)) / 1e6 if prices else None
+
+
+def resolve_endpoint(spec: Api, allowed_hosts: Sequence[str]) -> Endpoint:
+    from_environment = os.environ.get("OPENAI_BASE_URL")
+    url = (spec.base_url or from_environment or OPENAI_URL).rstrip("/")
+    scheme, host, port = origin = _origin(url)
+    named = origin in map(_origin, filter(None, [OPENAI_URL, from_environment, *allowed_hosts])) or (
+        _is_loopback(host) and host in allowed_hosts
+    )
+    if not named and not _is_loopback(host):
+        plain = (scheme, port) == ("https", 443)
+        raise InputError(
+            f"this would send the task's text, and OPENAI_API_KEY, to {host}; if you trust it, run with "
+            f"--allow-host {host if plain else f'{scheme}://{host}:{port}'}"
+        )
+    return Endpoint(spec.name, spec, url, named)
+
+
+def _origin(address: str) -> tuple[str, str, int]:
+    """A bare host means HTTPS, unless it is this machine."""
+    try:
+        url = urlsplit(address if "://" in address else f"//{address}")
+        host = url.hostname or ""
+        scheme = url.scheme or ("http" if _is_loopback(host) else "https")
+        return scheme, host, url.port or (443 if scheme == "https" else 80)
+    except ValueError:
+        raise InputError(f"{address} is not a host or a URL; write it as host:port") from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

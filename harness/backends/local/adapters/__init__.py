@@ -1,0 +1,1 @@
+"""Adapters, of PEFT and of the adapters library."""

@@ -1,0 +1,84 @@
+"""The transformers back end: answers requests with weights on this machine."""
+
+import gc
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness.backends.base import Session
+from harness.backends.journal import NO_JOURNAL, Journal
+from harness.backends.local.devices import choose_device, describe
+from harness.backends.local.engine.generation import generate
+from harness.backends.local.engine.scoring import Engine
+from harness.backends.local.loading import load_for_scoring
+from harness.backends.local.model import LocalModel
+from harness.backends.local.queries import Batch
+from harness.backends.local.tokenizer import load_tokenizer
+from harness.backends.requests import Classify, Embed, Generate, Head, LayerMeans, Queries, Reply, Request, Score, Watch
+from harness.environment import versions
+from harness.errors import HarnessError
+
+
+class LocalBackend:
+    """Keeps the last model loaded, so that consecutive jobs share it."""
+
+    def __init__(self, device: str) -> None:
+        self.device = choose_device(device)
+        self.device_name = describe(self.device)
+        self.parameters = 0
+        self._loaded: dict[tuple[str, Head], Engine] = {}
+
+    def unload(self) -> None:
+        self._loaded.clear()
+        gc.collect()
+        torch.cuda.empty_cache()
+
+    def engine(self, model: LocalModel, head: Head) -> Engine:
+        if (model.key, head) not in self._loaded:
+            self.unload()
+            profile = load_tokenizer(model).profile
+            weights = load_for_scoring(model, profile.family, head, self.device)
+            self._loaded[model.key, head] = Engine(weights, profile)
+            self.parameters = weights.num_parameters()
+        return self._loaded[model.key, head]
+
+    def answer(self, model: LocalModel, request: Request[Reply], watch: Watch, journal: Journal = NO_JOURNAL) -> Reply:
+        engine, tokenizer = self.engine(model, request.HEAD), load_tokenizer(model)
+        reply: Any
+        if isinstance(request, Generate):
+            reply = generate(engine, tokenizer, request, watch, journal)
+        elif isinstance(request, Embed):
+            reply = _finite(engine.embed(tokenizer.embedded(request), watch, journal, tokenizer.pooling))
+        elif isinstance(request, Classify):
+            reply = _finite(engine.classify(tokenizer.pairs(request, tokenizer.window), watch, journal))
+        elif isinstance(request, LayerMeans):
+            reply = _finite(engine.layer_means(tokenizer.probed(request, tokenizer.window)))
+        elif isinstance(request, Queries):
+            batch = Batch(request, tokenizer)
+            scores = _finite(engine.logprobs(batch.continuations, watch, journal)) if batch.continuations else []
+            texts = [
+                generate(engine, tokenizer, ask, watch, journal.part(n)) for n, (*_, ask) in enumerate(batch.writing)
+            ]
+            reply = [(each, number in batch.truncated) for number, each in enumerate(batch.replies(scores, texts))]
+        else:
+            assert isinstance(request, Score)
+            sums = (total for total, _ in _finite(engine.logprobs(tokenizer.continuations(request), watch, journal)))
+            reply = [list(islice(sums, len(options))) for _, options in request.questions]
+        typed: Reply = reply
+        return typed
+
+
+def backend_of(session: Session, model: LocalModel | None = None) -> LocalBackend:
+    """The worker's own, whose device and libraries are noted as the job's."""
+    backend = session.keep(LocalBackend, session.device)
+    session.usage.device = backend.device_name
+    session.usage.versions = versions("torch", "transformers", *(model.libraries if model else ()))
+    return backend
+
+
+def _finite(values: Any) -> Any:
+    if not np.isfinite(values).all():
+        raise HarnessError("the model's output is not a number; its weights are damaged, or its dtype is too narrow")
+    return values

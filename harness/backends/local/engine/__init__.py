@@ -1,0 +1,1 @@
+"""Running a loaded model quickly, with the answers of one plain pass a text."""

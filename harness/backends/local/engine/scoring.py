@@ -1,0 +1,279 @@
+"""The scoring engine: log-probabilities, embeddings and logits, equal to those of one plain pass a text.
+
+Sharing prefixes and padding are exact for most models, but not for all. The engine keeps no list of them: it tries
+each on the loaded model, compares with plain passes, and uses only what agrees.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harness.backends.journal import NO_JOURNAL, Journal, Rows
+from harness.backends.local.devices import Budget, is_out_of_memory, on_device
+from harness.backends.local.engine.batching import Pass, length_batches, padded, plain_passes, shared_passes
+from harness.backends.local.engine.calls import accepts, classifier_inputs, logits_at, only_at
+from harness.backends.local.engine.pooling import pooler
+from harness.backends.local.engine.trie import build_forest
+from harness.backends.local.profile import ModelProfile
+from harness.backends.local.sentence_files import Pooling
+from harness.backends.local.tokenizer import Continuation, Encoding
+from harness.backends.requests import Floats, Watch, unwatched
+from harness.errors import InputError
+from harness.types import Tokens
+
+_TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 5e-2, torch.float16: 1e-2}
+
+
+class Engine:
+    def __init__(self, model: Any, profile: ModelProfile, budget: Budget | None = None) -> None:
+        self.model, self.profile = model, profile
+        self.budget = budget or Budget.of(model)
+        self._body = model.base_model.get_encoder() if profile.family == "encoder-decoder" else model.base_model
+        pad = getattr(model.config.get_text_config(), "pad_token_id", None)
+        self.pad = pad if isinstance(pad, int) and pad >= 0 else 0
+
+    @torch.inference_mode()
+    def logprobs(
+        self, continuations: Sequence[Continuation], watch: Watch = unwatched, journal: Journal = NO_JOURNAL
+    ) -> list[tuple[float, bool]]:
+        """Each continuation's summed log-probability after its context, and whether it is the greedy one."""
+        counts = [len(tokens) for _, tokens in continuations]
+        targets = np.fromiter(chain.from_iterable(tokens for _, tokens in continuations), np.int64)
+        values = Rows(len(targets), journal)
+
+        def read(logits: Tensor, rows: Any, reads: Any) -> None:
+            """Beside each log-probability goes 1 if another token is likelier. The logits are overwritten."""
+            logits, rows = logits.float(), on_device(rows, logits.device)
+            logits -= logits.amax(-1, keepdim=True)
+            below_best = logits[rows, on_device(targets[reads], logits.device)]
+            totals = logits.exp_().sum(-1).log_()
+            values.put(reads, torch.stack([below_best - totals[rows], (below_best < 0).float()], 1))
+
+        def run(step: Pass) -> None:
+            positions, rows = np.unique(step.positions, return_inverse=True)
+            read(logits_at(self.model, step.inputs, positions), rows, step.reads)
+
+        if self.profile.family == "encoder-decoder":
+            self._decode(continuations, read, values, watch)
+        else:
+            self._run([context + tokens[:-1] for context, tokens in continuations], counts, run, values, watch)
+        owners, found = np.repeat(np.arange(len(counts)), counts), values.finish().reshape(-1, 2)
+        sums, misses = (np.bincount(owners, column, len(counts)) for column in found.T)
+        return list(zip(sums.tolist(), (misses == 0).tolist(), strict=True))
+
+    @torch.inference_mode()
+    def embed(
+        self,
+        sequences: Sequence[Tokens],
+        watch: Watch = unwatched,
+        journal: Journal = NO_JOURNAL,
+        pooling: Pooling | None = None,
+    ) -> Floats:
+        """Unless the model has its own `pooling`, a decoder's last state at the last token, or an encoder's mean."""
+        pool = pooler(pooling or Pooling(), self.model.device)
+        vectors = Rows(len(sequences), journal)
+
+        def run(step: Pass) -> None:
+            vectors.put(
+                step.reads, self._states(step.inputs).flatten(0, 1)[on_device(step.positions, self.model.device)]
+            )
+
+        def run_batch(batch: list[int]) -> None:
+            inputs = padded([sequences[index] for index in batch], self.pad, self.model.device)
+            vectors.put(batch, pool(self._states(inputs).float(), inputs["attention_mask"]))
+
+        if self.profile.family == "decoder" and not pooling:
+            self._run(sequences, [1] * len(sequences), run, vectors, watch)
+        else:
+            self._batches([len(tokens) for tokens in sequences], run_batch, vectors.known, watch)
+        return vectors.finish()
+
+    @torch.inference_mode()
+    def classify(
+        self, encodings: Sequence[Encoding], watch: Watch = unwatched, journal: Journal = NO_JOURNAL
+    ) -> Floats:
+        logits = Rows(len(encodings), journal)
+        config = self.model.config.get_text_config()
+        pad, own_pad = self.pad, getattr(config, "pad_token_id", None)
+        if own_pad is None:  # a decoder's head reads the last token that is not padding, so no text may hold that token
+            used = {token for encoding in encodings for token in encoding["input_ids"]}
+            pad = next(token for token in range(len(used) + 1) if token not in used)
+
+        def run(batch: list[int]) -> None:
+            inputs = classifier_inputs(self.model, self.profile, [encodings[index] for index in batch], pad)
+            logits.put(batch, self.model(**inputs).logits)
+
+        config.pad_token_id = pad
+        try:
+            self._batches([len(encoding["input_ids"]) for encoding in encodings], run, logits.known, watch)
+        finally:
+            config.pad_token_id = own_pad
+        return logits.finish()
+
+    @torch.inference_mode()
+    def layer_means(self, encodings: Sequence[Encoding]) -> Floats:
+        """Each layer's mean state over the real tokens, as text × layer × width."""
+        means = Rows(len(encodings))
+
+        def run(batch: list[int]) -> None:
+            inputs = classifier_inputs(self._body, self.profile, [encodings[index] for index in batch], self.pad)
+            layers = self._body(**inputs, output_hidden_states=True).hidden_states
+            if [layer.shape[1:] for layer in layers] != [(inputs["input_ids"].shape[1], self.profile.width)] * (
+                self.profile.layers + 1
+            ):
+                raise InputError("this model's layers differ in width or length, so they can't be probed alike")
+            shares = inputs["attention_mask"] / inputs["attention_mask"].sum(1, keepdim=True)
+            means.put(batch, torch.cat([(layer.float() * shares[..., None]).sum(1) for layer in layers], 1))
+
+        self._batches([len(encoding["input_ids"]) for encoding in encodings], run, means.known, unwatched)
+        return means.finish().reshape(len(encodings), -1, self.profile.width)
+
+    @cached_property
+    def shares(self) -> bool:
+        """Whether this model gives the same states when sequences share their prefixes."""
+        if self.profile.family != "decoder" or not accepts(self.model, "position_ids"):
+            return False
+        return self._agrees(
+            lambda sequences, counts, run: shared_passes(
+                build_forest(sequences, counts, 2, min_depths=0), run, Budget(17), self._key_limit, self.model
+            )
+        )
+
+    @cached_property
+    def pads(self) -> bool:
+        """Whether this model gives the same states beside a longer text."""
+        return self._agrees(
+            lambda sequences, counts, run: plain_passes(
+                sequences, counts, run, Budget(1000), self._within_span, self.pad, self.model.device
+            )
+        )
+
+    @cached_property
+    @torch.inference_mode()
+    def last_mlp(self) -> Any:
+        """The last block's feed-forward layer, if the states that are read stay the same when it skips the others."""
+        layer = next((layer for name, layer in reversed([*self._body.named_modules()]) if name.endswith(".mlp")), None)
+        inputs = padded([(5, 12, 19, 26)], self.pad, self.model.device) | {"use_cache": False}
+        read = torch.tensor([1, 3], device=self.model.device)
+        try:
+            expected = self._states(inputs)[0, read].float()
+            with only_at(layer, read):
+                error = (self._states(inputs)[0, read] - expected).norm() / expected.norm()
+        except Exception as failure:  # however a model rejects this, it is not to be done
+            if is_out_of_memory(failure):
+                raise
+            return None
+        return layer if error < _TOLERANCE[self.model.dtype] else None
+
+    @torch.inference_mode()
+    def _agrees(self, passes: Callable[[list[Tokens], list[int], Callable[[Pass], None]], Iterable[int]]) -> bool:
+        tokens = tuple(5 + 7 * number % 53 for number in range(40))
+        branches = [tokens[:6] + tokens[6:20], tokens[:6] + tokens[20:29], tokens[:3] + tokens[30:34], tokens[35:]]
+        sequences = [
+            branch[: min(self.profile.window, self.profile.span or self.profile.window)] for branch in branches
+        ]
+        counts = [len(sequence) for sequence in sequences]
+        extra = {"use_cache": False} if self.profile.family == "decoder" else {}
+        found = Rows(sum(counts))
+
+        def run(step: Pass) -> None:
+            inputs = {name: value for name, value in step.inputs.items() if extra or name != "use_cache"}
+            found.put(step.reads, self._states(inputs).flatten(0, 1)[step.positions])
+
+        try:
+            alone = [self._states(padded([sequence], self.pad, self.model.device) | extra)[0] for sequence in sequences]
+            sum(passes(sequences, counts, run))
+            expected = torch.cat(alone).float().cpu().numpy()
+            errors = np.linalg.norm(found.finish() - expected, axis=1) / np.linalg.norm(expected, axis=1)
+        except Exception as error:  # however a model rejects these inputs, it is not to be given them
+            if is_out_of_memory(error):
+                raise
+            return False
+        return bool(errors.max() < _TOLERANCE[self.model.dtype])
+
+    @property
+    def _key_limit(self) -> int | None:
+        """A model that masks by position in the pass, and not by `position_ids`, gets passes too short to be masked."""
+        eager = self.model.config._attn_implementation != "sdpa"
+        return min(filter(None, [self.profile.span, self.profile.window if eager else None]), default=None)
+
+    def _within_span(self, length: int, longest: int) -> bool:
+        return not self.profile.span or (length > self.profile.span) == (longest > self.profile.span)
+
+    def _can_pad(self, length: int, longest: int) -> bool:
+        return self._within_span(length, longest) and self.pads
+
+    def _states(self, inputs: dict[str, Any]) -> Tensor:
+        states: Tensor = self._body(**inputs)[0]
+        return states
+
+    def _run(
+        self, sequences: Sequence[Tokens], counts: Sequence[int], run: Callable[[Pass], None], rows: Rows, watch: Watch
+    ) -> None:
+        """Give `run` passes that cover the last `counts` positions of each sequence, unless `rows` has them all."""
+        limit = min(self.profile.span or self.profile.window, self.profile.window) if self.shares else 0
+        owners = np.repeat(np.arange(len(counts)), counts)
+        is_due = np.bincount(owners, ~rows.known, len(counts)) > 0
+        is_shared = np.array([len(sequence) <= limit for sequence in sequences], bool)
+
+        def trimmed(step: Pass) -> None:
+            read = on_device(np.unique(step.positions), self.model.device)
+            with only_at(self.last_mlp, read) if self.last_mlp else contextlib.nullcontext():
+                run(step)
+
+        def part(chosen: Any) -> tuple[list[Tokens], list[int], Callable[[Pass], None]]:
+            indices, reads = np.flatnonzero(chosen).tolist(), np.flatnonzero(chosen[owners])
+            return (
+                [sequences[index] for index in indices],
+                [counts[index] for index in indices],
+                lambda step: trimmed(replace(step, reads=reads[step.reads])),
+            )
+
+        short, short_counts, run_short = part(is_due & is_shared)
+        long, long_counts, run_long = part(is_due & ~is_shared)
+        forest = build_forest(short, short_counts, self.budget.tokens // self.budget.stretch)
+        with watch(forest.tokens.size + sum(map(len, set(long))), "tokens") as advance:
+            for tokens in chain(
+                shared_passes(forest, run_short, self.budget, self._key_limit, self.model),
+                plain_passes(long, long_counts, run_long, self.budget, self._can_pad, self.pad, self.model.device),
+            ):
+                advance(tokens)
+
+    def _batches(self, lengths: Sequence[int], run: Callable[[list[int]], None], done: Any, watch: Watch) -> None:
+        due = np.flatnonzero(~done)
+        lengths = [lengths[index] for index in due.tolist()]
+        with watch(sum(lengths), "tokens") as advance:
+            for tokens in length_batches(lengths, lambda batch: run(due[batch].tolist()), self.budget, self._can_pad):
+                advance(tokens)
+
+    def _decode(
+        self, continuations: Sequence[Continuation], read: Callable[[Tensor, Any, Any], None], rows: Rows, watch: Watch
+    ) -> None:
+        """An encoder-decoder encodes each context in a batch once, for all of its options."""
+        order = sorted(range(len(continuations)), key=lambda index: continuations[index][0])
+        firsts = np.cumsum([0, *(len(tokens) for _, tokens in continuations)])
+        reads = [np.arange(firsts[index], firsts[index + 1]) for index in order]
+        longest_option, device = max(map(len, reads), default=0), self.model.device
+
+        def run(batch: list[int]) -> None:
+            contexts, options = zip(*(continuations[order[number]] for number in batch), strict=True)
+            distinct = {context: row for row, context in enumerate(dict.fromkeys(contexts))}
+            inputs, own = padded(list(distinct), self.pad, device), [distinct[context] for context in contexts]
+            logits = self.model(
+                encoder_outputs=(self._states(inputs)[own],),
+                attention_mask=inputs["attention_mask"][own],
+                labels=padded(options, self.pad, device)["input_ids"],
+                use_cache=False,
+            ).logits
+            real = np.flatnonzero(np.arange(logits.shape[1]) < np.array(list(map(len, options)))[:, None])
+            read(logits.flatten(0, 1), real, np.concatenate([reads[number] for number in batch]))
+
+        done = np.array([rows.known[own].all() for own in reads], bool)
+        self._batches([len(continuations[index][0]) + longest_option for index in order], run, done, watch)

@@ -1,0 +1,67 @@
+"""Which weights a name or a folder means."""
+
+from pathlib import Path
+
+import huggingface_hub as hub
+
+from harness.backends.local.adapters.files import Adapter, is_adapter, read_adapter
+from harness.backends.local.hub import TOKENIZER_FILES, explaining_errors, snapshot
+from harness.backends.local.model import LocalModel
+from harness.backends.local.sentence_files import module_folders
+from harness.backends.local.spec import Dtype
+from harness.cache_layout import cache_root, mark_used
+from harness.errors import InputError
+from harness.hashing import digest, file_sha256
+from harness.specs.repository import Repository
+
+_ADAPTER_FILES = (*TOKENIZER_FILES, "*adapter*.safetensors", "*head.safetensors", "pytorch_adapter.bin", "*head.bin")
+_VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
+_NOT_OF_TOKENIZERS = ("config.json", "generation_config.json", "adapter_config.json", "trainer_state.json")
+_TRAINER_FILES = ("optimizer.", "scheduler.", "rng_state", "trainer_state.", "training_args.", "README.", ".")
+
+
+def folder_hash(folder: Path) -> str:
+    if folder.parent.is_relative_to(cache_root()):  # a submission can name a checkpoint where it lies
+        mark_used(folder.parent)
+    files = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(_TRAINER_FILES)]
+    files += [file for module in module_folders(folder) for file in (folder / module).glob("[!.]*") if file.is_file()]
+    return digest({file.relative_to(folder).as_posix(): file_sha256(file) for file in files})
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any(file.is_file() for pattern in _VOCABULARIES for file in folder.glob(pattern))
+
+
+def tokenizer_files(folder: Path) -> list[Path]:
+    files = (file for pattern in (*TOKENIZER_FILES, "*.py", "*.spm") for file in folder.glob(pattern))
+    return [file for file in files if file.name not in _NOT_OF_TOKENIZERS and file.is_file()]
+
+
+def resolve_adapter(spec: Repository, model: LocalModel) -> Adapter:
+    """Adapters are small, and their files say what labels they have, so they are fetched whole."""
+    if spec.folder:
+        adapter = read_adapter(spec.folder, folder_hash(spec.folder))
+    else:
+        with explaining_errors(spec.name):
+            commit = Path(hub.hf_hub_download(spec.name, "adapter_config.json", revision=spec.revision)).parent.name
+        adapter = read_adapter(snapshot(LocalModel(spec.name, commit), _ADAPTER_FILES, quiet=True), commit)
+    own, given = (name.rpartition("/")[2].casefold() for name in (adapter.made_for or model.name, model.name))
+    if own != given and not model.folder:
+        raise InputError(
+            f"this adapter was trained on {adapter.made_for}, not on {model.name}; name that model, or if you do mean "
+            "this one, give it as a folder"
+        )
+    return adapter
+
+
+def resolve(spec: Repository, dtype: Dtype = "float32", trusted: bool = False) -> LocalModel:
+    """The model without its adapter."""
+    if spec.folder:
+        if is_adapter(spec.folder):
+            raise InputError(f"{spec.folder} holds an adapter; give it as `adapter`, and its model as `name`")
+        if not (spec.folder / "config.json").is_file():
+            raise InputError(f"{spec.folder} has no config.json; name a folder that save_pretrained wrote")
+        return LocalModel(spec.name, folder_hash(spec.folder), dtype, spec.folder, trusted=trusted)
+    with explaining_errors(spec.name):
+        config = Path(hub.hf_hub_download(spec.name, "config.json", revision=spec.revision))
+    return LocalModel(spec.name, config.parent.name, dtype, trusted=trusted)

@@ -1,0 +1,141 @@
+"""What a method can ask of a model, in text. Each back end answers the kinds of request that it can."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.types import Advance, no_progress
+
+Reply = TypeVar("Reply")
+Head = Literal["embed", "language", "classify", "fill"]
+Floats = NDArray[np.floating]
+
+
+class Request(Generic[Reply]):
+    HEAD: ClassVar[Head]
+    """The part of a local model that must be loaded to answer."""
+
+    def lines(self) -> list[tuple[str, str]]:
+        return []
+
+
+@dataclass(frozen=True)
+class Embed(Request[Floats]):
+    """One vector a text."""
+
+    HEAD = "embed"
+    texts: Sequence[str]
+
+    def lines(self) -> list[tuple[str, str]]:
+        return [("embedded", text) for text in self.texts]
+
+
+@dataclass(frozen=True)
+class Score(Request[list[list[float]]]):
+    """For each context, the summed log-probability of each of its continuations."""
+
+    HEAD = "language"
+    questions: Sequence[tuple[str, Sequence[str]]]
+
+    def lines(self) -> list[tuple[str, str]]:
+        ((context, options),) = self.questions
+        return [("prompt", context), *(("option", option) for option in options)]
+
+
+@dataclass(frozen=True)
+class Classify(Request[Floats]):
+    """The logits of a classification head, for each text or pair of texts. The tokenizer cuts what is too long."""
+
+    HEAD = "classify"
+    inputs: Sequence[tuple[str, str | None]]
+
+
+@dataclass(frozen=True)
+class LayerMeans(Request[Floats]):
+    """Each layer's mean state for each text or pair of texts, as text × layer × width."""
+
+    HEAD = "embed"
+    inputs: Sequence[tuple[str, str | None]]
+
+
+class CutOff(str):
+    """A reply that ended only because it reached the limit of tokens."""
+
+
+@dataclass(frozen=True)
+class Generate(Request[list[str]]):
+    """A reply to each prompt: greedy, or with `top_p` a sample that depends only on the prompt and the seed."""
+
+    HEAD = "language"
+    prompts: Sequence[str]
+    max_new_tokens: int
+    chat: bool = False
+    top_p: float | None = None
+    seed: int = 0
+    is_finished: Callable[[str], bool] | None = None
+    temperature: float = 1
+    top_k: int | None = None
+    last_tokens: int | None = None
+    """A prompt with more tokens than this loses its start."""
+    stop_tokens: Sequence[int] = ()
+
+    def lines(self) -> list[tuple[str, str]]:
+        return [("prompt", prompt) for prompt in self.prompts]
+
+
+@dataclass(frozen=True)
+class Queries(Request[list[tuple[Any, bool]]]):
+    """lm-eval's requests, each as its kind and its arguments. Each gets its reply, and whether it was shortened."""
+
+    HEAD = "language"
+    queries: Sequence[Sequence[Any]]
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The size of a request, known before any weights load or any money is spent."""
+
+    tokens: int
+    requests: int = 0
+    cost: float | None = None
+    disk: int = 0
+    """The bytes that its job keeps."""
+    scratch: int = 0
+    """The bytes that its job needs besides, while it runs."""
+
+
+class TokenCounter:
+    """Measures text for one model, without its weights. This one knows no limit."""
+
+    @property
+    def window(self) -> int:
+        return sys.maxsize
+
+    @property
+    def labels(self) -> Sequence[str]:
+        """The outputs of the model's classification head."""
+        return ()
+
+    def fits(self, request: Request[Any]) -> bool:
+        return True
+
+    def estimate(self, request: Request[Any]) -> Workload:
+        return Workload(0)
+
+    def lines(self, request: Request[Any]) -> list[tuple[str, str]]:
+        """The texts that the model would get, each after what it is."""
+        return request.lines()
+
+
+Watch = Callable[[int, str], AbstractContextManager[Advance]]
+"""Opens a progress display, given the total and its unit."""
+
+
+def unwatched(total: int, unit: str) -> Any:
+    return no_progress("", total, unit)

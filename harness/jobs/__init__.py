@@ -1,0 +1,1 @@
+"""Units of work, their cache, and where they run."""

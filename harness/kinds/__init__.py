@@ -1,0 +1,1 @@
+"""What sorts of item there are, one file a kind."""

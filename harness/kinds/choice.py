@@ -1,0 +1,116 @@
+"""Which of an item's own options is right?"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+from harness.data.cells import label_key
+from harness.errors import InputError, quote
+from harness.faults import Faults
+from harness.hashing import digest
+from harness.kinds.base import Task, Written, choose, label_text
+from harness.kinds.baselines import Features, commonest_label, features, shallow_model
+from harness.kinds.metrics import standard_metrics
+from harness.kinds.openings import opening_of, read_words
+from harness.types import Answer, Example, Item, Label
+
+
+class Choice(Task):
+    TEXTS = ("context",)
+    REQUIRED = ("context", "choices", "label")
+    SEVERAL = ("choices",)
+    UNUSED_KEYS = ("labels",)
+    METRICS = standard_metrics("accuracy accuracy_norm")
+    PRIMARY = ("accuracy", "accuracy_norm")
+    METHODS = ("likelihood", "answer")
+    PROMPTS: ClassVar[Mapping[str, str]] = {
+        "likelihood": "{{ context }}",
+        "answer": "{{ context }}\n{{ options }}\nQuestion: Which option is right? Reply with its letter.\nAnswer:",
+    }
+
+    kind: Literal["choice"]
+    label_is: Literal["index", "text"] | None = None
+
+    def read_labels(self, written: Sequence[Written], faults: Faults) -> Sequence[Label | None]:
+        return _positions(self, written, faults)
+
+    @classmethod
+    def options(cls, item: Item, labels: Sequence[str]) -> dict[Label, str]:
+        return dict(enumerate(item.choices))
+
+    @classmethod
+    def answer(cls, item: Item, options: Mapping[Label, str], scores: Sequence[float]) -> Answer:
+        per_character = [total / len(choice) for total, choice in zip(scores, item.choices, strict=True)]
+        best_norm, _ = choose(item, item.choices, per_character)
+        return replace(super().answer(item, options, scores), scores=tuple(scores), prediction_norm=best_norm)
+
+    @classmethod
+    def prompt_values(cls, item: Item, options: Mapping[Label, str]) -> dict[str, str]:
+        return {"options": "\n".join(f"{_letter(index)}. {choice}" for index, choice in enumerate(item.choices))}
+
+    @classmethod
+    def reply_for(cls, label: Label, options: Mapping[Label, str]) -> str:
+        return _letter(int(label))
+
+    @classmethod
+    def read_reply(cls, reply: str, options: Mapping[Label, str]) -> Label | None:
+        letters = {_letter(int(index)): index for index in options}
+        lone = re.match(r"(?:(?i:option)\s+)?([A-Za-z]{1,2})\s*(?:$|[.):*,])(?!\w)", opening_of(reply))
+        return letters[lone[1].upper()] if lone and lone[1].upper() in letters else read_words(reply, options)
+
+    def baselines(self, solved: Sequence[Example], test: Sequence[Example]) -> dict[str, list[Answer]]:
+        picks = {"majority": [int(commonest_label(solved or test))] * len(test)}
+        if solved:
+            targets = [index == e.label for e in solved for index in range(len(e.item.choices))]
+            scores = iter(
+                shallow_model(_features(solved), targets).decision_function(_features(test)).round(6).tolist()
+            )
+            picks["shallow"] = [
+                max((next(scores), digest(e.item.id, choice), index) for index, choice in enumerate(e.item.choices))[2]
+                for e in test
+            ]
+        return {name: [Answer(pick, prediction_norm=pick) for pick in own] for name, own in picks.items()}
+
+    @classmethod
+    def label_text(cls, item: Item, label: Label | None) -> str:
+        return item.choices[label] if isinstance(label, int) and label < len(item.choices) else label_text(label)
+
+
+def _letter(index: int) -> str:
+    return (_letter(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
+
+
+def _features(examples: Sequence[Example]) -> list[Features]:
+    return [features(example.item.texts["context"], choice) for example in examples for choice in example.item.choices]
+
+
+def _as_index(label: Written) -> int | None:
+    key = label_key(label.text)
+    return int(key) if re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(label.choices) else None
+
+
+def _as_text(label: Written) -> int | None:
+    if label.text in label.choices:
+        return label.choices.index(label.text)
+    matches = [index for index, choice in enumerate(label.choices) if label_key(choice) == label_key(label.text)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _positions(task: Choice, written: Sequence[Written], faults: Faults) -> Sequence[int | None]:
+    """A whole task gives its labels one way, as indices or as texts, so that "2" never changes meaning by row."""
+    readings = {"index": [_as_index(label) for label in written], "text": [_as_text(label) for label in written]}
+    if not task.label_is and readings["index"] != readings["text"] and not any(None in r for r in readings.values()):
+        message = "every label is both an index and a choice's text; set `label_is: index` or `label_is: text`"
+        faults.add(task.fault(["fields", "label"], message))
+    way: str = task.label_is or min(readings, key=lambda way: readings[way].count(None))
+    for label, index in zip(written, readings[way], strict=True):
+        if index is None:
+            faults.add(
+                InputError(
+                    f"{label.place}: the answer {quote(label.text)} is not among its choices "
+                    f"({', '.join(map(quote, label.choices[:10]))}); give a choice's text or its index from 0, "
+                    "or translate labels with `label_map`"
+                )
+            )
+    return readings[way]

@@ -1,0 +1,78 @@
+"""The jobs that answer items, and that have another tool's task mark the answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress, count
+from typing import Any, Literal
+
+from harness.backends.requests import Request
+from harness.hashing import digest
+from harness.jobs.base import Asking, Job, Output, Workspace
+from harness.kinds.base import Grader
+from harness.methods.base import Exam, Method
+from harness.types import Answer, Item
+
+
+@dataclass(frozen=True)
+class Predict(Asking):
+    method: Method
+    exam: Exam
+    seed: int
+
+    @cached_property
+    def inputs(self) -> str:
+        exam = self.exam
+        solved = [[_content(example.item), example.label] for example in exam.solved]
+        settings = self.method.hashed("imagination"), exam.kind_name, exam.labels, self.seed
+        return digest(settings, list(map(_content, exam.items)), solved)
+
+    @cached_property
+    def key(self) -> str:
+        return "predict-" + digest(self.model.key, self.inputs)
+
+    @property
+    def item_count(self) -> int:
+        return len(self.exam.items)
+
+    def request(self) -> Request[Any]:
+        return self.method.prepare(self.exam, self.model.counter(), self.seed).request
+
+    def run(self, work: Workspace) -> Output:
+        prepared = self.method.prepare(self.exam, self.model.counter(), self.seed)
+        variants = prepared.read(self.model.answer(prepared.request, work))
+        for index in compress(count(), prepared.shortened):
+            for answers in variants:
+                answers[index] = replace(answers[index], truncated=True)
+        return Output(answers=variants)
+
+    def stand_in(self) -> Output:
+        return Output(answers=[[Answer(None)] * len(self.exam.items)] * len(self.method.variants(self.exam.kind)))
+
+
+@dataclass(frozen=True)
+class Grade(Job):
+    title: str
+    grader: Grader
+    predicted: Predict
+    answers: Sequence[Answer]
+
+    @cached_property
+    def key(self) -> str:
+        replies = [answer.reply for answer in self.answers]
+        return "grade-" + digest(self.grader.grading, self.grader.primary, self.predicted.key, replies)
+
+    @property
+    def place(self) -> Literal["here"]:
+        """The other tool's objects can't be pickled for a worker."""
+        return "here"
+
+    def run(self, work: Workspace) -> Output:
+        return Output(answers=[self.grader.grade(self.predicted.exam.items, self.answers)])
+
+    def stand_in(self) -> Output:
+        return Output(answers=[list(self.answers)])
+
+
+def _content(item: Item) -> list[object]:
+    return [item.id, item.group, item.texts, item.choices, item.requests]

@@ -1,0 +1,1 @@
+"""Checking and publishing results, and exporting checkpoints."""

@@ -1,0 +1,89 @@
+"""The README of an exported checkpoint."""
+
+import re
+from pathlib import Path
+
+import yaml
+
+from harness.backends.local.adapters.files import Adapter, is_adapter, read_adapter
+from harness.kinds.base import kind_of
+from harness.results.format import Result
+from harness.results.privacy import public_result
+from harness.training.stages.base import STAGES
+
+BASE_FOLDER = "base"
+_LIBRARIES = {"adapters": "adapter-transformers", "peft": "peft"}
+_PADDING = "To pad a decoder's batch, give the tokenizer a pad token, and set `model.config.pad_token_id` to it."
+
+
+def model_card(result: Result, seed: int, checkpoint: Path, has_own_base: bool) -> str:
+    result = public_result(result)
+    assert result.model
+    model, task = result.model, result.task
+    adapter = read_adapter(checkpoint, "") if is_adapter(checkpoint) else None
+    facts = {"library_name": _LIBRARIES[adapter.library] if adapter else "transformers"}
+    facts |= {"base_model": model.name} if model.commit else {}
+    score = result.metrics[result.leading]
+    interval = "undefined" if score.value is None else f"{score.value:.3f} (95%: {score.low:.3f} to {score.high:.3f})"
+    remarks = [f"the mean over {len(result.seeds)} seeds"] * (len(result.seeds) > 1)
+    remarks += [f"a trial with --limit {result.limit}"] * bool(result.limit)
+    paragraphs = [
+        f"---\n{yaml.safe_dump(facts)}---",
+        f"# {_text(result.submission.title)}",
+        f"{'An adapter' if adapter else 'A model'} that harness trained from {_text(model.name)} with seed {seed}, "
+        f"and chose on the dev split of {_text(task.title)}.",
+        f"Test {_text(result.leading)} on {result.n:,} items: {', '.join([interval, *remarks])}.",
+        f"The task's licence: {_text(task.licence) or 'not stated'}. The terms of the base model and of the training "
+        "text apply too.",
+        "## Use",
+        _block(_usage(result, adapter, has_own_base)),
+        *([kind_of(result).CLASSIFIER_INPUT, _PADDING] if result.training[-1].learns_task else []),
+        "## Recipe",
+        _block(yaml.safe_dump(result.submission.spec, sort_keys=False, allow_unicode=True)),
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _usage(result: Result, adapter: Adapter | None, has_own_base: bool) -> str:
+    assert result.model
+    imports, opening = ["transformers"], ['folder = "."  # where this file is']
+    loader, start, size = f"transformers.{STAGES.load(result.training[-1].stage).LOADER}", "folder", ""
+    attaching: list[str] = []
+    if adapter:
+        imports.insert(0, adapter.library)
+        if has_own_base:
+            start = f'f"{{folder}}/{BASE_FOLDER}"'
+        elif result.model.commit:
+            start = f"{result.model.name!r}, revision={result.model.commit!r}"
+        else:
+            start = "base"
+            opening.append(f"base = {result.model.name!r}  # where the base model's folder is")
+        if adapter.labels:
+            size = f", num_labels={len(adapter.labels)}"
+        load_adapter = "model.load_adapter(folder, set_active=True, use_safetensors=True)"
+        if adapter.library == "peft":
+            attaching = ["model = peft.PeftModel.from_pretrained(model, folder)"]
+        elif str(adapter.head_class).endswith("AdapterModel"):
+            loader, size, attaching = "adapters.AutoAdapterModel", "", [load_adapter]
+        else:
+            attaching = ["adapters.init(model)", load_adapter]
+    dtype = result.submission.spec["model"]["dtype"]
+    lines = [
+        *(f"import {name}" for name in imports),
+        "",
+        *opening,
+        f"tokenizer = transformers.AutoTokenizer.from_pretrained({start})",
+        f"model = {loader}.from_pretrained({start}{size})",
+        *attaching,
+        "model.eval()" + {"bfloat16": ".bfloat16()", "float16": ".half()"}.get(dtype, ""),
+    ]
+    return "\n".join(lines)
+
+
+def _text(words: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>&!#|~$])", r"\\\1", " ".join(words.split()))
+
+
+def _block(code: str) -> str:
+    """Indented, since no text can close such a block as it could a fence."""
+    return "\n".join(f"    {line}".rstrip() for line in code.splitlines())

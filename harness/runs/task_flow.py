@@ -1,0 +1,133 @@
+"""What the flows of all methods share: running jobs, training the recipe, and choosing on dev.
+
+A flow decides and a job works. So a flow asks no hub, tokenises nothing and grades nothing, and the jobs of one of
+its steps are free to run in any order.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import cast
+
+from harness.backends.base import Model
+from harness.backends.local.model import LocalModel
+from harness.jobs.base import Job, Output
+from harness.jobs.driver import Flow
+from harness.kinds.metrics import outcomes_by_seed
+from harness.methods.own_requests import has_sampling
+from harness.results.format import Candidate, Prediction, ProbeInfo, Training, describe, leading_metric
+from harness.runs.resolve import ResolvedSubmission
+from harness.scoring import selection
+from harness.tasks.dataset import Dataset
+from harness.training.job import Train
+from harness.training.stages.base import TaskItems
+from harness.types import Item, Settings
+
+Origin = tuple[tuple[str, str | int], ...]
+"""The settings that tell a checkpoint from the others: its name, and its place in a grid. Empty if it is alone."""
+
+
+Checkpoints = dict[Origin, dict[int, Model]]
+"""For each origin, the model of each seed."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One candidate's predictions on one split, for all seeds, and the items as the model saw them."""
+
+    candidate: Candidate
+    rows: list[Prediction] = field(default_factory=list)
+    items: list[Item] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    dev: list[Attempt]
+    test: Attempt
+    training: list[Training]
+    outputs: dict[str, tuple[str, Output]]
+    """For each job's key, its phase and its output."""
+    checkpoints: list[Path]
+    """If it trained, the chosen checkpoint's folder for each seed."""
+    seeds: tuple[int, ...]
+    is_random: bool
+    probe: ProbeInfo | None = None
+
+
+def best_settings(attempts: Sequence[Attempt]) -> Settings:
+    return attempts[selection.best([attempt.candidate.dev for attempt in attempts])].candidate.settings
+
+
+def only(checkpoints: Checkpoints, settings: Settings) -> Checkpoints:
+    return {origin: models for origin, models in checkpoints.items() if dict(origin).items() <= settings.items()}
+
+
+class TaskFlow:
+    def __init__(self, resolved: ResolvedSubmission, dataset: Dataset) -> None:
+        self.resolved, self.dataset = resolved, dataset
+        self.submission, self.task = resolved.submission, dataset.task
+        self.samples = self.submission.samples or has_sampling([example.item for example in dataset.splits["test"]])
+        self.is_random = self.samples or self.submission.is_random
+        self.seeds = tuple(sorted(self.submission.seeds)) if self.is_random else (0,)
+        self.training: list[Training] = []
+        self.outputs: dict[str, tuple[str, Output]] = {}
+
+    def run(self, phase: str, jobs: Sequence[Job]) -> Flow[Sequence[Output]]:
+        outputs = yield jobs
+        self.outputs |= {job.key: (phase, output) for job, output in zip(jobs, outputs, strict=True)}
+        return outputs
+
+    def title(self, action: str, origin: Origin, seed: int) -> str:
+        seeds = f"seed {seed}" if len(self.seeds) > 1 else None
+        return ", ".join(filter(None, [action, describe(dict(origin)), seeds]))
+
+    def checkpoints(self) -> Flow[Checkpoints]:
+        ready = self.resolved.checkpoints
+        found: Checkpoints = {(("checkpoint", n),): dict.fromkeys(self.seeds, model) for n, model in ready.items()}
+        found = found or {(): {seed: self.resolved.models[seed] for seed in self.seeds}}
+        for number in range(len(self.submission.training)):
+            found = yield from self.train(number, found)
+        return found
+
+    def train(self, number: int, starts: Checkpoints) -> Flow[Checkpoints]:
+        """Each option of a stage, from each start. A stage passes on its best checkpoint, or else its last."""
+        recipe, dataset = self.submission.training, self.dataset
+        grid, action = recipe[number], f"train {recipe[number].first.stage}"
+        content, items = self.resolved.corpus_hashes[number], None
+        if grid.first.LEARNS_TASK:
+            items = TaskItems.of(type(self.task), dataset.labels, dataset.splits["train"], dataset.whole_dev)
+            content, action = items.key, f"train on {self.task.name}"
+        prefix = f"stage {number + 1} " if len(recipe) > 1 else ""
+        runs = []
+        for (start, models), stage in product(starts.items(), grid.options):
+            origin = (*start, *grid.settings(stage, prefix).items())
+            for seed, model in models.items():
+                title, keys = self.title(action, origin, seed), ("training", number)
+                runs.append((origin, Train(title, cast(LocalModel, model), stage, content, items, seed, keys)))
+        outputs = yield from self.run("train", [job for _, job in runs])
+        offers_all = grid is recipe[-1] and grid.first.KEEPS_EVERY_CHECKPOINT
+        found: Checkpoints = {}
+        for (origin, job), output in zip(runs, outputs, strict=True):
+            assert output.training
+            self.training.append(output.training.model_copy(update={"settings": dict(origin)}))
+            for checkpoint in output.training.kept[0 if offers_all else -1 :]:
+                named = (("checkpoint", checkpoint.name), *origin) if offers_all else origin
+                found.setdefault(named, {})[job.seed] = job.trained(output, checkpoint)
+        return found
+
+    def score_on_dev(self, attempts: Sequence[Attempt]) -> None:
+        """The planner's stand-ins have no scores, and the first candidate is then chosen."""
+        if not any(output.is_stand_in for _, output in self.outputs.values()):
+            for attempt in attempts:
+                metrics = self.task.metrics(None, seeds := outcomes_by_seed(attempt.rows))
+                attempt.candidate.dev = selection.dev_score(
+                    metrics[leading_metric(self.task.primary_metric, metrics)], seeds
+                )
+
+    def evaluation(
+        self, dev: list[Attempt], test: Attempt, chosen: Checkpoints, probe: ProbeInfo | None = None
+    ) -> Evaluation:
+        models = [model for by_seed in chosen.values() for model in by_seed.values()] if self.training else []
+        folders = [list(model.folders())[-1] for model in models]
+        return Evaluation(dev, test, self.training, self.outputs, folders, self.seeds, self.is_random, probe)

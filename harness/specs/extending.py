@@ -1,0 +1,59 @@
+"""A file that takes over the keys of the one that it `extends`."""
+
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.specs.document import Block, locate, read_document
+from harness.specs.shipped import Shelf, find
+
+_NOT_INHERITED = ("name", "title", "description")
+
+
+def _extended(shelf: Shelf, file: Path, children: tuple[Path, ...]) -> Block:
+    document = read_document(file)
+    if "extends" in document:
+        place = locate(document, ["extends"])[0]
+        reference = document.pop("extends")
+        try:
+            if not isinstance(reference, str):
+                raise InputError("name one file, or one that is shipped")
+            parent = find(shelf, reference)
+            if any(parent.samefile(seen) for seen in (file, *children)):
+                raise InputError(f"{parent} leads back to this file; break the circle")
+        except InputError as error:
+            raise InputError(f"{place}: extends: {error}") from None
+        for key, inherited in _extended(shelf, parent, (*children, file)).items():
+            if key not in _NOT_INHERITED:
+                _inherit(document, key, inherited)
+    for key in [key for key, value in document.items() if value is None]:
+        del document[key]
+    return document
+
+
+def _inherit(document: Block, key: str, inherited: object) -> None:
+    """A block takes over the keys that it lacks, unless it names another model, method or stage."""
+    own = document.setdefault(key, inherited)
+    if isinstance(own, Block) and isinstance(inherited, str):
+        own.setdefault("name", inherited)
+    elif (
+        isinstance(own, Block)
+        and isinstance(inherited, Block)
+        and all(own.get(tag, inherited.get(tag)) == inherited.get(tag) for tag in ("name", "backend", "stage"))
+    ):
+        for name, value in inherited.items():
+            own.setdefault(name, value)
+
+
+def is_cothought(file: Path) -> bool:
+    try:
+        document = _extended("cothought", file, ())
+    except InputError:  # it extends a submission, say
+        document = read_document(file)
+    return bool(document.keys() & {"parts", "prompts"})
+
+
+def read_named(shelf: Shelf, reference: str) -> Block:
+    """With its inherited keys. Its name is by default its file's."""
+    document = _extended(shelf, find(shelf, reference), ())
+    document.setdefault("name", document.place.file.stem)
+    return document

@@ -1,0 +1,85 @@
+"""Reading a submission and its tasks, and checking that they fit each other."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.faults import Faults
+from harness.kinds.base import Task
+from harness.specs.base import KeyFault, blaming
+from harness.specs.document import read_document
+from harness.specs.extending import is_cothought, read_named
+from harness.submissions.submission import Submission
+from harness.tasks.loading import load_task
+
+
+def load_submission(reference: str, faults: Faults | None = None) -> Submission:
+    document = read_named("submissions", reference)
+    if "kind" in document and document.keys() & {"data", "task"}:
+        raise InputError(f"{document.place}: this is a task; give it with --task, beside a submission")
+    return Submission.parse(document, faults)
+
+
+def is_submission(file: Path) -> bool:
+    """Whether it is meant as one. A file that can't be read counts, so that its fault is shown."""
+    try:
+        keys = read_document(file).keys()
+    except InputError:
+        return True
+    return bool(keys & {"model", "method", "extends"}) and not is_cothought(file)
+
+
+def load_tasks(submission: Submission, references: Sequence[str] = ()) -> list[Task]:
+    """The tasks to run, the submission's own unless others are named, each checked against its method."""
+    tasks: dict[str, Task] = {}
+    faults = Faults()
+    for task in filter(None, (faults.attempt(load_task, each) for each in references or submission.tasks)):
+        other = tasks.setdefault(task.name.casefold(), task)
+        if not other.file.samefile(task.file):
+            raise task.fault(["name"], f'{other.file} is also named "{task.name}"; give one of them another `name`')
+        faults.attempt(_check_fit, submission, task)
+    faults.raise_any()
+    if not references:
+        _check_together(submission, list(tasks.values()))
+    return list(tasks.values())
+
+
+def _check_together(submission: Submission, tasks: Sequence[Task]) -> None:
+    """What depends on all of a submission's own tasks."""
+    if submission.overall_best and len({str(submission.method.variants(type(task))) for task in tasks}) > 1:
+        raise submission.fault(["overall_best"], "its tasks have different candidates; set this to false")
+    with blaming(submission, ["method"]):
+        submission.method.check_tasks(tasks)
+
+
+def _check_fit(submission: Submission, task: Task) -> None:
+    method = submission.method
+    try:
+        method.check_task(task)
+    except KeyFault as fault:
+        raise submission.fault(["method", *fault.path], f"task {task.name}: {fault}") from None
+    for split in ("train", "dev") if submission.trains_on_tasks else ():
+        if split not in task.cuts:
+            fix = "add one under its `data`" + (
+                ", or `splits: {dev: {from: train, size: 0.1}}`" if split == "dev" else ""
+            )
+            raise submission.fault(["training"], f"classification needs a {split} split of task {task.name}; {fix}")
+    if "dev" in task.cuts:
+        return
+    no_dev = f"task {task.name} has no dev split to choose on; add one, or"
+    if len(variants := method.variants(type(task))) > 1:
+        key = next(iter(variants[0]))
+        raise submission.fault(
+            ["method"], f"{len(variants)} candidates differ in {key}, but {no_dev} keep one under `{key}s`"
+        )
+    if submission.checkpoint_count > 1:
+        key = "training" if submission.training else "model"
+        raise submission.fault([key, "checkpoints"], f"every checkpoint is a candidate, but {no_dev} keep to one")
+    if len(submission.cuts) > 1:
+        raise submission.fault(
+            ["method", "imagination"], f"each length is a candidate, but {no_dev} set `sentences: 1`"
+        )
+    if method.shot_count and "train" not in task.cuts:
+        raise submission.fault(
+            ["method", "shots"], f"task {task.name} has no train or dev split to take shots from; add one, or set 0"
+        )

@@ -1,0 +1,164 @@
+"""A submission file: a model, an optional recipe, and one method."""
+
+import math
+from functools import reduce
+from operator import getitem
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from harness.backends.base import AnyModel, ModelSpec
+from harness.backends.requests import Generate, Request
+from harness.errors import InputError
+from harness.methods.base import AnyMethod
+from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Portable, distinct
+from harness.specs.shipped import find, shipped
+from harness.specs.sources import Corpus
+from harness.training.recipe import MAX_COMBINATIONS, Grid
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+_SAMPLING_KEYS = ("sentences", "top_p", "max_new_tokens")
+_ELABORATOR = ["method", "imagination", "model"]
+
+
+def _task_reference(value: Any) -> Any:
+    if not isinstance(value, str) or value in shipped("tasks"):
+        return value
+    try:
+        return str(find("tasks", value))
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+class Submission(FileSpec):
+    name: Name
+    title: str = ""
+    description: str = ""
+    model: AnyModel
+    training: OneOrMore[Grid] = ()
+    method: AnyMethod
+    seeds: Annotated[tuple[Seed, ...], Field(min_length=1), AfterValidator(distinct)] = (0,)
+    tasks: Annotated[
+        OneOrMore[Annotated[str, BeforeValidator(_task_reference), Portable]], AfterValidator(distinct)
+    ] = ()
+    overall_best: bool = False
+
+    @model_validator(mode="after")
+    def _model_fits(self) -> Self:
+        method, imagination = self.method, self.method.imagination
+        _check_requests(self.model, ["model"], ["method", "name"], method.REQUEST)
+        if imagination and imagination.model:
+            _check_requests(imagination.model, _ELABORATOR, _ELABORATOR, Generate)
+        elif imagination:
+            _check_requests(self.model, ["model"], ["method", "imagination"], method.REQUEST, Generate)
+        if self.training and not self.model.TRAINS:
+            raise KeyFault(
+                ["training"], f"a model of the back end {self.model.backend} can't be trained; remove the key"
+            )
+        if self.training and self.model.candidate_count:
+            raise KeyFault(["model", "checkpoints"], "`training` makes its own checkpoints; keep one of the two keys")
+        if self.overall_best and imagination and self.checkpoint_count > 1:
+            raise KeyFault(["overall_best"], "each task imagines with its own checkpoint; set this to false")
+        if path := self._unread_sampling:
+            for key in sorted(reduce(getattr, path, self).model_fields_set.intersection(_SAMPLING_KEYS)):
+                fix = "remove it, and use `top_p` and `max_completion_tokens` under that `model`"
+                raise KeyFault([*path, key], f"this has no effect on an API model; {fix}")
+        return self
+
+    @model_validator(mode="after")
+    def _recipe_fits(self) -> Self:
+        for number, grid in enumerate(self.training[:-1]):
+            if grid.first.LEARNS_TASK:
+                raise KeyFault(["training", number], "classification trains each task's own head; put it last")
+        self.method.check_recipe(self.trains_on_tasks, self.overall_best)
+        if self.trains_on_tasks and self.method.HEAD == "unused":
+            raise KeyFault(["method"], "only `classifier` uses the head that classification trains; name it")
+        if self.training and not self.trains_on_tasks and self.method.HEAD == "needed":
+            raise KeyFault(["training"], f"`{self.method.name}` needs a head; end with `stage: classification`")
+        if math.prod(len(grid.options) for grid in self.training) > MAX_COMBINATIONS:
+            raise KeyFault(["training"], f"its lists have more than {MAX_COMBINATIONS} combinations; shorten them")
+        return self
+
+    @model_validator(mode="after")
+    def _one_adapter(self) -> Self:
+        """Once the model has an adapter, later stages go on with that one."""
+        kinds: set[object] = {None} if getattr(self.model, "adapter", None) else set()
+        for number, grid in enumerate(self.training):
+            for stage in grid.options:
+                path: list[str | int] = ["training", number]
+                if kinds and stage.adapter and kinds != {stage.adapter}:
+                    raise KeyFault([*path, "adapter"], "this stage goes on with the adapter it gets; remove the key")
+                if kinds and (stage.trains == "model" or (stage.trains == "head" and not stage.LEARNS_TASK)):
+                    raise KeyFault([*path, "trains"], "this stage goes on with the adapter it gets; remove the key")
+                if not kinds and stage.trains == "adapter" and not stage.adapter:
+                    raise KeyFault([*path, "trains"], "say which kind, as in `adapter: seq_bn`")
+            kinds = kinds or {stage.adapter for stage in grid.options if stage.adapter}
+        return self
+
+    @property
+    def _unread_sampling(self) -> list[str]:
+        """The keys of the block that says how to write, where the model that writes has its own settings for that."""
+        imagination = self.method.imagination
+        if imagination and imagination.model and imagination.model.HAS_OWN_SAMPLING:
+            return ["method", "imagination"]
+        return ["method"] if self.method.REQUEST is Generate and self.model.HAS_OWN_SAMPLING else []
+
+    @property
+    def trains_on_tasks(self) -> bool:
+        return bool(self.training) and self.training[-1].first.LEARNS_TASK
+
+    @property
+    def checkpoint_count(self) -> int:
+        """How many checkpoints are candidates."""
+        if self.training:
+            *earlier, last = self.training
+            kept = sum(stage.checkpoint_count if stage.KEEPS_EVERY_CHECKPOINT else 1 for stage in last.options)
+            return kept * math.prod(len(grid.options) for grid in earlier)
+        return self.model.candidate_count
+
+    @property
+    def cuts(self) -> tuple[int | None, ...]:
+        """After how many sentences an elaboration is cut, for each candidate. An API model stops by itself."""
+        imagination = self.method.imagination
+        return tuple(sorted(imagination.sentences)) if imagination and not self._unread_sampling else (None,)
+
+    @property
+    def samples(self) -> bool:
+        """Whether the model draws the method's own replies at random."""
+        return self.method.REQUEST is Generate and self.model.samples
+
+    @property
+    def is_random(self) -> bool:
+        """Whether a seed changes anything."""
+        return bool(self.training) or self.method.is_random or self.model.is_random or self.samples
+
+    @property
+    def corpora(self) -> list[Corpus]:
+        return [corpus for grid in self.training for corpus in grid.first.corpora]
+
+    @property
+    def run_seeds(self) -> tuple[int, ...]:
+        return tuple(sorted(self.seeds)) if self.is_random else (0,)
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting, inherited and default ones included, as a submission file that gives the same run."""
+        dump = self.model_dump(mode="json", exclude_none=True, context={"folder": self.file.absolute().parent})
+        for key in _SAMPLING_KEYS if self._unread_sampling else ():
+            reduce(getitem, self._unread_sampling, dump).pop(key, None)
+        pruned: dict[str, Any] = _without_blanks(dump)
+        return pruned
+
+
+def _check_requests(
+    model: ModelSpec, own_keys: list[str], asking_keys: list[str], *requests: type[Request[Any]]
+) -> None:
+    try:
+        model.check_requests(*requests)
+    except ValueError as error:
+        raise KeyFault([*own_keys, *error.path] if isinstance(error, KeyFault) else asking_keys, str(error)) from None
+
+
+def _without_blanks(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_blanks(child) for key, child in value.items() if child not in ("", [], {})}
+    return [_without_blanks(child) for child in value] if isinstance(value, list) else value

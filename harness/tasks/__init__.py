@@ -1,0 +1,1 @@
+"""From a task file to its items and splits."""

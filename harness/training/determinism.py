@@ -1,0 +1,62 @@
+"""What makes training repeat exactly, also after an interruption."""
+
+import contextlib
+import errno
+import os
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness.backends.local.devices import is_out_of_memory
+from harness.cache_layout import UNFINISHED
+from harness.errors import HarnessError
+from harness.files import replacing
+from harness.hashing import digest
+
+_STATE = Path(UNFINISHED, "state.pt")
+_NO_STATE = (errno.ENOENT, errno.EINVAL, None)
+"""A missing file, or a seek that a damaged one asks for. Other errors of the system may pass."""
+
+
+@contextlib.contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    if device.type == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(device.type == "cuda", warn_only=True)
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise HarnessError(
+                "training ran out of memory; use a larger device, an adapter, or shorter texts"
+            ) from None
+        raise
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def reseed(seed: int, moment: object) -> None:
+    """Dropout and masks depend on the step, and not on interruptions."""
+    torch.manual_seed(int(digest(seed, moment)[:15], 16))
+
+
+def save_state(folder: Path, state: dict[str, Any]) -> None:
+    with replacing(folder / _STATE) as temporary, temporary.open("wb") as stream:
+        torch.save(state, stream)
+
+
+def load_state(folder: Path) -> dict[str, Any] | None:
+    """None if there is none or it is damaged, so that training starts again."""
+    try:
+        with zipfile.ZipFile(folder / _STATE) as archive:
+            if archive.testzip():
+                return None
+        state: dict[str, Any] = torch.load(folder / _STATE, map_location="cpu", weights_only=True)
+    except Exception as error:  # A damaged archive fails in many ways.
+        if is_out_of_memory(error) or (isinstance(error, OSError) and error.errno not in _NO_STATE):
+            raise
+        return None
+    return state

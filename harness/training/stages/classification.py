@@ -1,0 +1,110 @@
+"""Classification: predict each training item's label."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from harness.backends.local.profile import ModelProfile
+from harness.backends.local.tokenizer import Encoding, Tokenizer
+from harness.backends.requests import Classify
+from harness.batching import by_length, length_grouped
+from harness.errors import InputError
+from harness.hashing import digest
+from harness.specs.base import Count
+from harness.training.stages.base import PASS_TOKENS, Check, Losses, Objective, Stage, TaskItems
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class ClassificationStage(Stage):
+    """A new head for each task, trained on that task's train split."""
+
+    HEAD = "classify"
+    LOADER = "AutoModelForSequenceClassification"
+    LEARNS_TASK = True
+
+    stage: Literal["classification"]
+    batch_size: Count = 32
+    epochs: Count = 4
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.06
+    max_length: Annotated[int, Field(ge=8)] | None = None
+
+    def data(self, tokenizer: Tokenizer, items: TaskItems | None, seed: int) -> "ClassificationData":
+        """Dev is read as test will be, with the model's whole window."""
+        assert items
+        (texts, targets), (dev_texts, dev_targets) = items.train, items.dev
+        limit = min(self.max_length or tokenizer.window, tokenizer.window)
+        encodings, whole = tokenizer.pairs(Classify(texts), limit), []
+        for pair, encoding in zip(texts, encodings, strict=True):
+            is_full = len(encoding["input_ids"]) >= limit
+            whole.append(len((tokenizer.pairs(Classify([pair]), None)[0] if is_full else encoding)["input_ids"]))
+        if (steps := self.steps(len(encodings))) < self.checkpoint_count:
+            raise InputError(
+                f"the train split gives {steps} steps, too few for {self.checkpoint_count} checkpoints; ask for fewer"
+            )
+        dev = tokenizer.pairs(Classify(dev_texts), tokenizer.window)
+        sizes = {"documents": len(texts), "corpus_tokens": sum(whole), "truncated": sum(n > limit for n in whole)}
+        sizes["held_out_tokens"] = sum(len(encoding["input_ids"]) for encoding in dev)
+        return ClassificationData(encodings, targets, dev, dev_targets, sizes)
+
+    def objective(self, data: "ClassificationData", tokenizer: Tokenizer) -> Objective:
+        return Labels(data, tokenizer.profile)
+
+
+@dataclass(frozen=True)
+class ClassificationData:
+    train: list[Encoding]
+    train_targets: Sequence[int]
+    dev: list[Encoding]
+    dev_targets: Sequence[int]
+    sizes: dict[str, int]
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        return [len(encoding["input_ids"]) for encoding in self.train]
+
+    @property
+    def tokens_hash(self) -> str:
+        inputs = [[each["input_ids"] for each in part] for part in (self.train, self.dev)]
+        return digest(inputs, self.train_targets, self.dev_targets)
+
+
+@dataclass(frozen=True)
+class Labels:
+    data: ClassificationData
+    profile: ModelProfile
+
+    def batches(self, size: int, seed: int, epoch: int) -> list[list[int]]:
+        return length_grouped(self.data.lengths, size, seed, epoch)
+
+    def losses(self, model: Any, batch: Sequence[int]) -> Losses:
+        encodings, targets = [self.data.train[i] for i in batch], [self.data.train_targets[i] for i in batch]
+        return Losses(len(batch), (loss for loss, _, _ in self._parts(model, encodings, targets)))
+
+    def check(self, model: Any) -> Check:
+        from sklearn.metrics import f1_score
+
+        losses, targets, guesses = zip(*self._parts(model, self.data.dev, self.data.dev_targets), strict=True)
+        said = np.concatenate([part.cpu().numpy() for part in guesses])
+        f1 = f1_score(np.concatenate(targets), said, average="weighted", zero_division=0)
+        return Check(sum(loss.item() for loss in losses) / len(said), float(f1))
+
+    def _parts(
+        self, model: Any, encodings: Sequence[Encoding], targets: Sequence[int]
+    ) -> Iterator[tuple["Tensor", list[int], "Tensor"]]:
+        """For each pass, its summed loss, its targets and its guesses."""
+        import torch
+
+        from harness.backends.local.engine.calls import classifier_inputs
+
+        pad = model.config.get_text_config().pad_token_id
+        for part in by_length([len(encoding["input_ids"]) for encoding in encodings], PASS_TOKENS):
+            logits = model(**classifier_inputs(model, self.profile, [encodings[i] for i in part], pad)).logits.float()
+            own = [targets[index] for index in part]
+            loss = torch.nn.functional.cross_entropy(logits, torch.tensor(own, device=model.device), reduction="sum")
+            yield loss, own, logits.argmax(1)

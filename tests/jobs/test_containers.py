@@ -1,0 +1,137 @@
+"""`--container` with a real engine. The first test builds the plain CPU image, if it is not there.
+
+No test pulls from a registry, so they are skipped unless the base image is on this machine.
+"""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+import sentencepiece
+import transformers
+
+from harness.jobs.launchers import images
+from harness.jobs.options import Container, Options
+from tests import processes
+from tests.conftest import ROOT
+from tests.servers import serving
+from tests.toys import ANIMALS, DISTILGPT2, harness, predictions, result, submission, write
+
+pytestmark = pytest.mark.container
+BUILD_OPTIONS = os.environ.get("HARNESS_BUILD_OPTIONS", "")
+RUN = ["run", "--submission", "mine.yaml", "--container", "--device", "cpu"]
+
+
+@pytest.fixture(autouse=True)
+def image(isolated, monkeypatch):
+    recipe = (ROOT / "docker/Dockerfile").read_text()
+    base = re.findall(r"BASE_IMAGE=([^\s'\"]+)", f"{recipe} {BUILD_OPTIONS}")[-1]
+    if not shutil.which("podman") or subprocess.run(["podman", "image", "exists", base]).returncode:
+        pytest.skip(f"needs Podman with the image {base}; pull it, or source .ci/podman.sh")
+    monkeypatch.setenv("HARNESS_ENGINE", "podman")
+    monkeypatch.setenv("HARNESS_BUILD_OPTIONS", f"{BUILD_OPTIONS} --pull=never")
+    return images.image_id(Options(device="cpu"), Container())
+
+
+def podman(*words):
+    return subprocess.run(["podman", *words], capture_output=True, text=True, check=True).stdout
+
+
+def workers():
+    """Those of this test."""
+    ids = podman("ps", "--quiet", "--filter", "label=harness=worker").split()
+    found = json.loads(podman("inspect", *ids)) if ids else []
+    return [each for each in found if str(Path.cwd()) in json.dumps(each["Mounts"])]
+
+
+def test_a_real_model_scores_as_it_does_locally(claims, image):
+    harness("run", "--submission", submission(DISTILGPT2), "--out", "local")
+    assert "of which cached: 0" in harness(*RUN).stderr
+    inside, local = ([row["score"] for row in predictions(f"{out}/mine/claims")] for out in ("runs", "local"))
+    assert inside == pytest.approx(local, abs=1e-4)
+    assert (result()["image"], result("local/mine/claims")["image"]) == (image, None) and not workers()
+    assert result()["versions"]["transformers"].startswith("5.")
+
+
+def test_a_tokenizer_with_only_a_sentencepiece_file_loads_in_a_plain_install(claims):
+    """The image has none of the packages that the tests' own tools bring along."""
+    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=40, **small)).save_pretrained("model")
+    sentencepiece.SentencePieceTrainer.train(
+        input="test.csv", model_prefix="model/tokenizer", model_type="bpe", vocab_size=40, minloglevel=2
+    )
+    write("model/tokenizer_config.json", '{"tokenizer_class": "LlamaTokenizer"}')
+    submission("model")
+    harness(*RUN)
+    assert (result()["status"], result()["n"]) == ("complete", 10)
+
+
+@pytest.mark.slow
+def test_one_run_uses_both_images(bert, reviews, image):
+    for name, own in {"head": {"trains": "head"}, "adapter": {"adapter": "seq_bn"}}.items():
+        submission(bert, "classifier", name, tasks=[reviews], training={"stage": "classification", "epochs": 1} | own)
+    harness("run", "--submission", ".", *RUN[3:])
+    head, adapter = (result(f"runs/{name}/reviews") for name in ("head", "adapter"))
+    assert head["image"] == image and head["versions"]["transformers"].startswith("5.")
+    assert adapter["image"] not in (None, image) and adapter["versions"]["transformers"].startswith("4.57.")
+
+
+def test_it_is_locked_down_and_ctrl_c_stops_it(tiny, claims, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789abcdef")
+    write("text.txt", " ".join(f"See the {animal} run." for animal in ANIMALS * 20))
+    submission(tiny, training={"stage": "causal-lm", "corpus": "text.txt", "block_size": 16, "epochs": 200})
+    run = processes.start(*RUN)
+    while run.is_alive() and not list(Path("cache").rglob("state.pt")):
+        time.sleep(0.2)
+    (worker,) = workers()
+    status = Path(f"/proc/{worker['State']['Pid']}/status").read_text()
+    os.kill(run.pid, signal.SIGINT)
+    run.join(60)
+    assert run.exitcode == 130 and not workers()
+    assert "CapEff:\t0000000000000000" in status and "NoNewPrivs:\t1" in status
+    host = worker["HostConfig"]
+    assert (host["NetworkMode"], host["ReadonlyRootfs"], worker["Config"]["User"]) == (
+        "none",
+        True,
+        f"{os.getuid()}:{os.getgid()}",
+    )
+    assert host["Memory"] > 0 and "sk-test" not in json.dumps(worker)
+    mounts = {Path(mount["Source"]).name: mount["RW"] for mount in worker["Mounts"] if mount["Type"] == "bind"}
+    assert mounts == {"jobs": True, "text.txt": False, tiny.name: False}
+
+
+def test_an_api_model_gets_the_network_and_its_key(claims, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789abcdef")
+    reply = {"choices": [{"index": 0, "message": {"role": "assistant", "content": "Yes"}}]}
+    with serving(lambda request: (200, reply)) as server:
+        submission({"backend": "openai", "name": "chat", "base_url": server.url}, "answer")
+        harness(*RUN, "--allow-host", server.url)
+    assert {request.headers["Authorization"] for request in server.seen} == {"Bearer sk-test-0123456789abcdef"}
+    assert result()["metrics"]["accuracy"]["value"] == 0.5
+
+
+def test_out_of_memory_and_a_missing_gpu_are_named(tiny, claims, image, monkeypatch):
+    submission(tiny)
+    assert "ran out of memory; its container may use 100m" in harness(*RUN, "--memory", "100m", status=1).stderr
+    assert "finds no GPU" in harness(*RUN, "--image", image, "--device", "cuda:63", status=1).stderr
+    monkeypatch.setattr("harness.jobs.launchers.containers.Containers._gpu", lambda self, device: [])  # as if ignored
+    assert "finds no GPU" in harness(*RUN, "--image", image, "--device", "cuda", status=1).stderr
+    assert result()["status"] == "failed"
+
+
+def test_the_image_runs_as_a_uid_without_a_passwd_entry(tiny, claims, image):
+    shutil.copytree(tiny, "model")
+    submission("model")
+    for path in [Path(), *Path().rglob("*")]:
+        path.chmod(0o777)
+    locked = ["--read-only", "--tmpfs", "/tmp", "--passwd=false", "--network", "none", "--memory", "3g"]
+    podman("run", "--rm", *locked, "--user", "12345:12345", "-v", f"{Path.cwd()}:/project", image, *RUN[:3])
+    assert result()["status"] == "complete"
+    assert os.getuid() or Path("runs/index.html").stat().st_uid == 12345
+    assert json.loads(podman("image", "inspect", image))[0]["Config"]["User"] == "1000:1000"
