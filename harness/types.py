@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 SplitName = Literal["train", "dev", "test"]
+Language = Literal["en", "nl"]
 Label = bool | int | str
 """A boolean in verification, a name in classification and explanation, an index in choice."""
 

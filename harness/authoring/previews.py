@@ -14,12 +14,14 @@ from harness.types import Grants, Item
 
 class Preview:
     def __init__(self, submission: Submission, dataset: Dataset, grants: Grants) -> None:
-        self.method, self.seed, task = submission.method, submission.run_seeds[0], dataset.task
+        self.seed, task = submission.run_seeds[0], dataset.task
+        self.method = submission.method.in_language(task.language)
         model = resolve_submission(submission, (), grants).model
         if submission.trains_on_tasks and isinstance(model, LocalModel):
             model = replace(model, labels=tuple(task.head_labels(dataset.labels).values()))
         self.counter = model.counter()
-        self.exam = Exam(task.name, task.kind, (), dataset.labels, dataset.solved if self.method.shot_count else ())
+        solved = dataset.solved if self.method.shot_count else ()
+        self.exam = Exam(task.name, task.kind, (), dataset.labels, solved, task.language)
 
     def shortened(self, items: Sequence[Item]) -> Sequence[bool]:
         return self._prepare(items).shortened

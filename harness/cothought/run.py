@@ -19,7 +19,7 @@ from harness.jobs.cache import Cache
 from harness.jobs.options import Options
 from harness.jobs.pruning import live_run
 from harness.jobs.worker import Worker
-from harness.methods.base import without_thoughts
+from harness.kinds.markup import without_thoughts
 from harness.results.privacy import public_name
 from harness.specs.base import blaming
 from harness.specs.templates import template

@@ -16,7 +16,7 @@ from harness.faults import Faults
 from harness.hashing import digest
 from harness.kinds.baselines import commonest_label
 from harness.kinds.metrics import Definition, Outcomes
-from harness.kinds.openings import read_words
+from harness.kinds.replies import read_label
 from harness.plugins import Registry
 from harness.results.format import Metric, Prediction, Result
 from harness.specs.base import OneOf
@@ -80,6 +80,8 @@ class Task(TaskKeys):
     """Those that answer it. A method can also name the kind in turn."""
     PROMPTS: ClassVar[Mapping[str, str]] = {}
     """The default template of each method that has one."""
+    TRANSLATED_PROMPTS: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    """For each language but English, those of `PROMPTS` that have words of their own."""
 
     HAS_CLASSES: ClassVar[bool] = False
     """Whether a label means the same on every item."""
@@ -163,7 +165,7 @@ class Task(TaskKeys):
 
     @classmethod
     def read_reply(cls, reply: str, options: Mapping[Label, str]) -> Label | None:
-        return read_words(reply, options)
+        return read_label(reply, options)
 
     @classmethod
     def text_pair(cls, item: Item) -> tuple[str, str | None]:

@@ -12,7 +12,7 @@ from harness.hashing import digest
 from harness.kinds.base import Task, Written, choose, label_text
 from harness.kinds.baselines import Features, commonest_label, features, shallow_model
 from harness.kinds.metrics import standard_metrics
-from harness.kinds.openings import opening_of, read_words
+from harness.kinds.replies import letter, read_option
 from harness.types import Answer, Example, Item, Label
 
 
@@ -27,6 +27,11 @@ class Choice(Task):
     PROMPTS: ClassVar[Mapping[str, str]] = {
         "likelihood": "{{ context }}",
         "answer": "{{ context }}\n{{ options }}\nQuestion: Which option is right? Reply with its letter.\nAnswer:",
+    }
+    TRANSLATED_PROMPTS: ClassVar[Mapping[str, Mapping[str, str]]] = {
+        "nl": {
+            "answer": "{{ context }}\n{{ options }}\nVraag: Welke optie is juist? Antwoord met de letter.\nAntwoord:"
+        }
     }
 
     kind: Literal["choice"]
@@ -47,17 +52,15 @@ class Choice(Task):
 
     @classmethod
     def prompt_values(cls, item: Item, options: Mapping[Label, str]) -> dict[str, str]:
-        return {"options": "\n".join(f"{_letter(index)}. {choice}" for index, choice in enumerate(item.choices))}
+        return {"options": "\n".join(f"{letter(index)}. {choice}" for index, choice in enumerate(item.choices))}
 
     @classmethod
     def reply_for(cls, label: Label, options: Mapping[Label, str]) -> str:
-        return _letter(int(label))
+        return letter(int(label))
 
     @classmethod
     def read_reply(cls, reply: str, options: Mapping[Label, str]) -> Label | None:
-        letters = {_letter(int(index)): index for index in options}
-        lone = re.match(r"(?:(?i:option)\s+)?([A-Za-z]{1,2})\s*(?:$|[.):*,])(?!\w)", opening_of(reply))
-        return letters[lone[1].upper()] if lone and lone[1].upper() in letters else read_words(reply, options)
+        return read_option(reply, list(options.values()))
 
     def baselines(self, solved: Sequence[Example], test: Sequence[Example]) -> dict[str, list[Answer]]:
         picks = {"majority": [int(commonest_label(solved or test))] * len(test)}
@@ -75,10 +78,6 @@ class Choice(Task):
     @classmethod
     def label_text(cls, item: Item, label: Label | None) -> str:
         return item.choices[label] if isinstance(label, int) and label < len(item.choices) else label_text(label)
-
-
-def _letter(index: int) -> str:
-    return (_letter(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
 
 
 def _features(examples: Sequence[Example]) -> list[Features]:

@@ -1,7 +1,7 @@
 """Which of the task's labels fits a text, or a pair of texts?"""
 
-from collections.abc import Iterable, Sequence
-from typing import Literal, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
@@ -15,6 +15,10 @@ _QUESTION = (
     "{{ text }}\n{% if text_pair %}{{ text_pair }}\n{% endif %}"
     "Question: Which label fits? Reply with one of: {{ options }}.\nAnswer:"
 )
+_DUTCH_QUESTION = (
+    "{{ text }}\n{% if text_pair %}{{ text_pair }}\n{% endif %}"
+    "Vraag: Welk label past? Antwoord met een van: {{ options }}.\nAntwoord:"
+)
 
 
 class Classification(Task):
@@ -27,6 +31,7 @@ class Classification(Task):
     PRIMARY = ("accuracy", "balanced_accuracy")
     METHODS = ("similarity", "likelihood", "answer", "classifier")
     PROMPTS = dict.fromkeys(["likelihood", "answer"], _QUESTION)
+    TRANSLATED_PROMPTS: ClassVar[Mapping[str, Mapping[str, str]]] = {"nl": dict.fromkeys(PROMPTS, _DUTCH_QUESTION)}
     HAS_CLASSES = True
 
     kind: Literal["classification"]

@@ -45,6 +45,12 @@ def without_thoughts(reply: str) -> str:
     return "".join(said)
 
 
+def open_thought(prompt: str) -> str:
+    """The opening tag of a thinking block with which a prompt ends, or nothing."""
+    prompt = prompt.rstrip()
+    return next((tag[0] for tag in _THOUGHT_TAG.finditer(prompt) if tag["opens"] and tag.end() == len(prompt)), "")
+
+
 def plain(text: str) -> str:
     """A text in one Unicode form, without emphasis, struck-out words, fonts or special tokens."""
     text = re.sub(r"\\u(?![dD][89a-fA-F])([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), text)

@@ -13,8 +13,9 @@ from typing import Generic, TypeVar
 from harness.kinds import phrases
 from harness.kinds.markup import plain, without_thoughts
 from harness.kinds.phrases import Cue, Strength
+from harness.types import Label
 
-Meaning = TypeVar("Meaning", bool, int, str)
+Meaning = TypeVar("Meaning", bound=Label)
 
 _REACH = 400
 """How many characters around an answer can change its meaning."""
@@ -37,7 +38,7 @@ def read_truth(reply: str) -> bool | None:
     return _Reader(reply, wordings, {}).answer()
 
 
-def read_label(reply: str, wordings: Mapping[str, str]) -> str | None:
+def read_label(reply: str, wordings: Mapping[Meaning, str]) -> Meaning | None:
     """The label whose wording the reply gives. `wordings` maps each label to its wording."""
     return _Reader(reply, [(wording, label) for label, wording in wordings.items()], {}).answer()
 

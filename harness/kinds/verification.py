@@ -1,11 +1,10 @@
 """Is the hypothesis true, or does it follow from the premise?"""
 
 import difflib
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 from harness.data.cells import NO_LABEL, label_key, truth
 from harness.errors import InputError, quote, suggest
@@ -13,7 +12,7 @@ from harness.faults import Faults
 from harness.kinds.base import Task, Written
 from harness.kinds.baselines import commonest_label, pair_features, shallow_model
 from harness.kinds.metrics import standard_metrics
-from harness.kinds.openings import opening_of, opens_with
+from harness.kinds.replies import read_truth
 from harness.results.format import Metric, Result
 from harness.specs.base import OneOrMore, Text
 from harness.types import Answer, Example, Item, Label
@@ -22,7 +21,10 @@ _QUESTION = (
     "{% if premise %}{{ premise }}\nStatement: {{ hypothesis }}\nQuestion: Does the statement follow?"
     "{% else %}Statement: {{ hypothesis }}\nQuestion: Is the statement true?{% endif %} Yes or No?\nAnswer:"
 )
-_TRUTH: dict[str, Label] = {"yes": True, "true": True, "no": False, "false": False}
+_DUTCH_QUESTION = (
+    "{% if premise %}{{ premise }}\nBewering: {{ hypothesis }}\nVraag: Volgt de bewering hieruit?"
+    "{% else %}Bewering: {{ hypothesis }}\nVraag: Is de bewering waar?{% endif %} Ja of Nee?\nAntwoord:"
+)
 
 
 class Verification(Task):
@@ -32,6 +34,7 @@ class Verification(Task):
     PRIMARY = ("auc", "accuracy", "balanced_accuracy")
     METHODS = ("similarity", "likelihood", "answer", "classifier")
     PROMPTS = dict.fromkeys(["likelihood", "answer"], _QUESTION)
+    TRANSLATED_PROMPTS: ClassVar[Mapping[str, Mapping[str, str]]] = {"nl": dict.fromkeys(PROMPTS, _DUTCH_QUESTION)}
     CLASSIFIER_INPUT = 'Give it `tokenizer(premise, hypothesis, truncation=True)`, with `""` where there is no premise.'
     HAS_CLASSES = HAS_CLAIMS = True
 
@@ -56,10 +59,7 @@ class Verification(Task):
 
     @classmethod
     def read_reply(cls, reply: str, options: Mapping[Label, str]) -> Label | None:
-        opening = opening_of(reply)
-        if re.match(r"(?i)no (one|idea|way to|information|answer)\b", opening):
-            return None
-        return opens_with(opening, _TRUTH)
+        return read_truth(reply)
 
     @classmethod
     def text_pair(cls, item: Item) -> tuple[str, str | None]:

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Generic, Literal
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from harness.backends.base import AnyModel, Model
 from harness.backends.requests import Reply, Request, TokenCounter
 from harness.kinds.base import KINDS, Kind, Task
+from harness.methods.languages import WORDING
 from harness.plugins import Registry
 from harness.results.format import Regime
 from harness.specs.base import KeyFault, OneOf, OneOrMore, Spec, Text, distinct, shorthand
-from harness.types import Answer, Example, Item, Label, Settings
+from harness.types import Answer, Example, Item, Label, Language, Settings
 
 Texts = Mapping[str, str]
 
@@ -37,6 +38,7 @@ class Exam:
     items: Sequence[Item]
     labels: tuple[str, ...] = ()
     solved: Sequence[Example] = ()
+    language: Language = "en"
 
     @property
     def kind(self) -> Kind:
@@ -79,6 +81,11 @@ class Method(Spec):
     def prepare(self, exam: Exam, counter: TokenCounter, seed: int) -> Prepared[Any]:
         raise NotImplementedError
 
+    def in_language(self, language: Language) -> Self:
+        """The method with that language's defaults for the keys that its file leaves out."""
+        unset = type(self).model_fields.keys() - self.model_fields_set
+        return self.model_copy(update={key: value for key, value in WORDING[language].defaults.items() if key in unset})
+
     def variants(self, kind: Kind) -> list[Settings]:
         """The method's own candidates. One pass of the model answers for all of them."""
         return [{}]
@@ -92,7 +99,7 @@ class Method(Spec):
         """Whether a seed changes anything."""
         return bool(self.shot_count or self.imagination)
 
-    def scenes(self, texts: Texts) -> Sequence[str]:
+    def scenes(self, texts: Texts, language: Language) -> Sequence[str]:
         """What `imagination` elaborates for an item."""
         return [texts["premise"] or texts["hypothesis"]]
 
@@ -141,7 +148,8 @@ class Worded(Method):
     def options(self, exam: Exam, item: Item) -> dict[Label, str]:
         if exam.labels and self.wordings:
             return dict(zip(exam.labels, self.words_for(exam.labels), strict=True))
-        return exam.kind.options(item, exam.labels)
+        options = exam.kind.options(item, exam.labels)
+        return dict(zip(options, WORDING[exam.language].yes_and_no, strict=True)) if exam.kind.HAS_CLAIMS else options
 
     def check_task(self, task: Task) -> None:
         super().check_task(task)
@@ -150,8 +158,3 @@ class Worded(Method):
     def check_tasks(self, tasks: Sequence[Task]) -> None:
         if self.wordings and tasks and not any(task.label_names(()) for task in tasks):
             raise KeyFault(["wordings"], "only classification tasks have wordings; remove the key")
-
-
-def without_thoughts(reply: str) -> str:
-    """Reasoning models open with their thoughts. A reply that is cut off within them says nothing."""
-    return reply.partition("</think>")[2] if reply.lstrip().startswith("<think>") else reply

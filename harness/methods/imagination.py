@@ -13,10 +13,12 @@ from harness.backends.requests import Generate
 from harness.errors import InputError
 from harness.hashing import digest
 from harness.jobs.base import Asking, Output, Workspace
-from harness.methods.base import Exam, Imagination, Method, Texts, without_thoughts
+from harness.kinds.markup import without_thoughts
+from harness.methods.base import Exam, Imagination, Method, Texts
 from harness.methods.fitting import fit_all
-from harness.methods.statements import clause, sentence, statement_and_negation
-from harness.types import Item
+from harness.methods.languages import WORDING
+from harness.methods.statements import conclusions, sentence
+from harness.types import Item, Language
 
 _STAND_IN_SENTENCE = "This stands in for one sentence of the usual length, which the model has yet to write for us. "
 _ROLES = ("elaboration", "negation_elaboration")
@@ -25,8 +27,8 @@ _SENTENCE_END = re.compile(
 )
 
 
-def _scenario(text: str, elaboration: str = "") -> str:
-    return f"Imagine the scenario '{sentence(text)}' {elaboration}".rstrip()
+def _scenario(text: str, language: Language, elaboration: str = "") -> str:
+    return f"{WORDING[language].imagine} '{sentence(text)}' {elaboration}".rstrip()
 
 
 def _sentence_ends(text: str) -> list[int]:
@@ -53,10 +55,12 @@ class Elaborate(Asking):
     subjects: tuple[str, ...]
     sentences: int | None
     seed: int
+    language: Language = "en"
 
     @cached_property
     def inputs(self) -> str:
-        return digest(self.settings.top_p, self.settings.max_new_tokens, self.subjects, self.sentences, self.seed)
+        prompts = [_scenario(subject, self.language) for subject in self.subjects]
+        return digest(self.settings.top_p, self.settings.max_new_tokens, prompts, self.sentences, self.seed)
 
     @cached_property
     def key(self) -> str:
@@ -72,10 +76,10 @@ class Elaborate(Asking):
 
     def request(self) -> Generate:
         def one(item: Item, texts: Texts) -> Generate:
-            return Generate([_scenario(texts["premise"])], self.settings.max_new_tokens)
+            return Generate([_scenario(texts["premise"], self.language)], self.settings.max_new_tokens)
 
         counter = self.model.counter()
-        if not counter.fits(Generate([_scenario("A")], self.settings.max_new_tokens)):
+        if not counter.fits(Generate([_scenario("A", self.language)], self.settings.max_new_tokens)):
             raise InputError(
                 f"more new tokens are asked for than the window of {counter.window:,} holds; ask for fewer"
             )
@@ -95,9 +99,12 @@ class Elaborate(Asking):
         return Output(texts=[_STAND_IN_SENTENCE * (self.sentences or 10)] * len(self.subjects))
 
 
-def elaborated(item: Item, method: Method, elaborations: Mapping[str, str], sentences: int | None) -> Item:
+def elaborated(
+    item: Item, method: Method, elaborations: Mapping[str, str], sentences: int | None, language: Language = "en"
+) -> Item:
     """The item with its elaborations as further texts."""
-    cut = (first_sentences(without_thoughts(elaborations[scene]), sentences) for scene in method.scenes(item.texts))
+    scenes = method.scenes(item.texts, language)
+    cut = (first_sentences(without_thoughts(elaborations[scene]), sentences) for scene in scenes)
     return replace(item, texts={**item.texts, **dict(zip(_ROLES, cut, strict=False))})
 
 
@@ -105,14 +112,17 @@ def lacks_elaboration(item: Item) -> bool:
     return any(item.texts.get(role) == "" for role in _ROLES)
 
 
-def imagined_statements(texts: Texts) -> tuple[str, str]:
+def imagined_statements(texts: Texts, language: Language) -> tuple[str, str]:
+    statement, negation = conclusions(texts, language)
     if not texts["premise"]:
-        statement, negation = statement_and_negation(texts)
-        return _scenario(statement, texts["elaboration"]), _scenario(negation, texts["negation_elaboration"])
-    scene, claim = _scenario(texts["premise"], texts["elaboration"]), clause(texts["hypothesis"], texts["premise"])
-    return f"{scene} It follows that {claim}", f"{scene} It does not follow that {claim}"
+        return (
+            _scenario(statement, language, texts["elaboration"]),
+            _scenario(negation, language, texts["negation_elaboration"]),
+        )
+    scene = _scenario(texts["premise"], language, texts["elaboration"])
+    return f"{scene} {statement}", f"{scene} {negation}"
 
 
-def imagined_item(texts: Texts) -> Texts:
-    scene = _scenario(texts["premise"] or texts["hypothesis"], texts["elaboration"])
+def imagined_item(texts: Texts, language: Language = "en") -> Texts:
+    scene = _scenario(texts["premise"] or texts["hypothesis"], language, texts["elaboration"])
     return {"premise": scene, "hypothesis": texts["hypothesis"]}

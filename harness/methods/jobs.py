@@ -24,7 +24,7 @@ class Predict(Asking):
     def inputs(self) -> str:
         exam = self.exam
         solved = [[_content(example.item), example.label] for example in exam.solved]
-        settings = self.method.hashed("imagination"), exam.kind_name, exam.labels, self.seed
+        settings = self.method.hashed("imagination"), exam.kind_name, exam.labels, exam.language, self.seed
         return digest(settings, list(map(_content, exam.items)), solved)
 
     @cached_property

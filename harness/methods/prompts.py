@@ -14,7 +14,7 @@ from harness.kinds.base import KINDS, Task
 from harness.methods.base import Exam, Texts, Worded
 from harness.specs.base import KeyFault
 from harness.specs.templates import TemplateFault, TemplateText, template
-from harness.types import Example, Item
+from harness.types import Example, Item, Language
 
 _WRITTEN_OUT = ("verification", "classification", "choice")
 """One template for all kinds is stored and hashed under these names."""
@@ -38,14 +38,16 @@ class Prompted(Worded):
         default_factory=dict
     )
     shots: Annotated[int, Field(ge=0, le=1000)] = 0
+    chat: bool | None = None
 
     @property
     def shot_count(self) -> int:
         return self.shots
 
-    def template_for(self, kind: str) -> str | None:
+    def template_for(self, kind: str, language: Language = "en") -> str | None:
         """None for a kind whose items bring their own requests."""
-        default = KINDS.load(kind).PROMPTS.get(self.name)
+        own = KINDS.load(kind)
+        default = {**own.PROMPTS, **own.TRANSLATED_PROMPTS.get(language, {})}.get(self.name)
         if default is not None and self.template.keys() == set(_WRITTEN_OUT) and len(set(self.template.values())) == 1:
             return next(iter(self.template.values()))
         return default and self.template.get(kind, default)
@@ -78,7 +80,7 @@ def prompter(
     method: Prompted, exam: Exam, seed: int, solution: Callable[[Example], str]
 ) -> Callable[[Item, Texts], str]:
     """A function from an item to its prompt. All items get the same shots, but none gets one of its own group."""
-    compiled = template(str(method.template_for(exam.kind_name)))
+    compiled = template(str(method.template_for(exam.kind_name, exam.language)))
     candidates = _in_turns(exam.solved, seed) if method.shots else []
 
     def question(item: Item, texts: Texts) -> str:

@@ -17,7 +17,7 @@ from harness.methods.fitting import fit_all
 from harness.methods.imagination import imagined_statements
 from harness.methods.statements import statement_and_negation
 from harness.specs.base import OneOrMore, Text, distinct
-from harness.types import Answer, Item, Settings
+from harness.types import Answer, Item, Language, Settings
 
 _ROWS_AT_ONCE = 4096
 
@@ -36,8 +36,8 @@ class Similarity(Worded):
     def variants(self, kind: Kind) -> list[Settings]:
         return [{"description": description} for description in self.descriptions] if kind.HAS_CLAIMS else [{}]
 
-    def scenes(self, texts: Texts) -> Sequence[str]:
-        return [texts["premise"]] if texts["premise"] else statement_and_negation(texts)
+    def scenes(self, texts: Texts, language: Language) -> Sequence[str]:
+        return [texts["premise"]] if texts["premise"] else statement_and_negation(texts, language)
 
     def prepare(self, exam: Exam, counter: TokenCounter, seed: int) -> Prepared[Floats]:
         has_claims = exam.kind.HAS_CLAIMS
@@ -50,7 +50,8 @@ class Similarity(Worded):
         def request(item: Item, texts: Texts) -> Embed:
             if not has_claims:
                 return Embed([" ".join(filter(None, texts.values()))])
-            return Embed(imagined_statements(texts) if "elaboration" in texts else statement_and_negation(texts))
+            statements = imagined_statements if "elaboration" in texts else statement_and_negation
+            return Embed(statements(texts, exam.language))
 
         def read(vectors: Floats) -> list[list[Answer]]:
             described, own = _unit(vectors[: len(descriptions)]), vectors[len(descriptions) :]

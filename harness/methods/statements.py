@@ -3,6 +3,8 @@
 import re
 
 from harness.methods.base import Texts
+from harness.methods.languages import WORDING
+from harness.types import Language
 
 _FINAL_PUNCTUATION = re.compile(r"""[.!?…。！？]["'”’»)\]]*$""")  # noqa: RUF001
 
@@ -23,9 +25,15 @@ def clause(hypothesis: str, premise: str) -> str:
     return hypothesis if is_name else hypothesis[0].lower() + hypothesis[1:]
 
 
-def statement_and_negation(texts: Texts) -> tuple[str, str]:
-    premise = texts["premise"]
-    claim = clause(texts["hypothesis"], premise)
-    if not premise:
-        return f"It is straightforward that {claim}", f"It is not straightforward that {claim}"
-    return f"{sentence(premise)} It follows that {claim}", f"{sentence(premise)} It does not follow that {claim}"
+def conclusions(texts: Texts, language: Language) -> tuple[str, str]:
+    """The hypothesis as what follows from the premise, or holds by itself, and the negation of that."""
+    words, premise, hypothesis = WORDING[language], texts["premise"], texts["hypothesis"]
+    claim = sentence(hypothesis) if words.keeps_capital else clause(hypothesis, premise)
+    affirming, denying = words.follows if premise else words.holds
+    return f"{affirming} {claim}", f"{denying} {claim}"
+
+
+def statement_and_negation(texts: Texts, language: Language = "en") -> tuple[str, str]:
+    opening = f"{sentence(texts['premise'])} " if texts["premise"] else ""
+    statement, negation = conclusions(texts, language)
+    return opening + statement, opening + negation

@@ -67,7 +67,7 @@ class Answering(TaskFlow):
         self, split: SplitName, checkpoints: Checkpoints, cuts: Sequence[int | None] | None
     ) -> Flow[list[Attempt]]:
         """Every candidate's predictions. With `cuts`, the items are elaborated first, and judged once for each cut."""
-        method, examples = self.submission.method, self.dataset.splits[split]
+        method, examples = self.submission.method.in_language(self.task.language), self.dataset.splits[split]
         runs = [(origin, seed, model) for origin, models in checkpoints.items() for seed, model in models.items()]
         versions = [[example.item for example in examples]] * len(runs)
         if cuts:
@@ -78,7 +78,7 @@ class Answering(TaskFlow):
                 self.title(f"predict {self.task.name} {split}", origin, seed),
                 model,
                 method,
-                Exam(self.task.name, self.task.kind, items, self.dataset.labels, solved),
+                Exam(self.task.name, self.task.kind, items, self.dataset.labels, solved, self.task.language),
                 seed if solved or self.samples else 0,
             )
             for (origin, seed, model), items in zip(runs, versions, strict=True)
@@ -107,10 +107,10 @@ class Answering(TaskFlow):
         self, split: SplitName, runs: Sequence[tuple[Origin, int, Model]], cuts: Sequence[int | None]
     ) -> Flow[list[list[Item]]]:
         """For each run, the split's items with the first cut of their elaborations, then with the second, and so on."""
-        method = self.submission.method
+        method, language = self.submission.method, self.task.language
         assert method.imagination
         items = [example.item for example in self.dataset.splits[split]]
-        subjects = tuple(sorted({scene for item in items for scene in method.scenes(item.texts)}))
+        subjects = tuple(sorted({scene for item in items for scene in method.scenes(item.texts, language)}))
         jobs = [
             Elaborate(
                 self.title(f"elaborate {self.task.name} {split}", () if self.resolved.elaborator else origin, seed),
@@ -120,12 +120,15 @@ class Answering(TaskFlow):
                 subjects,
                 cuts[-1],
                 seed,
+                language,
             )
             for origin, seed, model in runs
         ]
         outputs = yield from self.run("elaborate", jobs)
         samples = [dict(zip(subjects, output.texts, strict=True)) for output in outputs]
-        return [[elaborated(item, method, sample, cut) for cut in cuts for item in items] for sample in samples]
+        return [
+            [elaborated(item, method, sample, cut, language) for cut in cuts for item in items] for sample in samples
+        ]
 
 
 def _with_reply(item: Item, answer: Answer) -> Item:

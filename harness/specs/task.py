@@ -12,7 +12,7 @@ from harness.errors import quote, suggest
 from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Spec, Text, beside, distinct, shorthand
 from harness.specs.sources import TableSource, WebAddress
 from harness.specs.templates import TemplateText
-from harness.types import SplitName
+from harness.types import Language, SplitName
 
 Pool = Literal["train", "dev", "test", "all"]
 
@@ -104,6 +104,7 @@ class TaskKeys(FileSpec):
     fields: dict[str, OneOrMore[TemplateText]] = Field(default_factory=dict)
     title: str = ""
     description: str = ""
+    language: Language = "en"
     board: Name | None = None
     homepage: WebAddress | None = None
     licence: str = ""

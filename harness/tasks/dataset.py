@@ -42,6 +42,8 @@ class Dataset:
         """The hashes that make up the fingerprint, so that a comparison can say what differs."""
         splits: dict[str, list[Example]] = {name: by_id(self.splits[name]) for name in sorted(self.splits)}
         parts: dict[str, object] = {"kind": self.task.kind}
+        if self.task.language != "en":
+            parts["language"] = self.task.language
         for name, examples in splits.items():
             parts[f"{name} ids"] = [example.item.id for example in examples]
             parts[f"{name} groups"] = [example.item.group for example in examples]
