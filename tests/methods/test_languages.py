@@ -30,7 +30,7 @@ def test_a_chat_model_is_asked_and_read_in_dutch(dutch):
     with serving(lambda request: chat("Ja" if "binnen" in prompt(request).split("\n\n")[-1] else "Nee.")) as server:
         harness("run", "--submission", submission(api(server), {"name": "answer", "shots": 2}, tasks=[dutch]))
     assert [row["prediction"] for row in predictions("runs/mine/dutch")][:4] == [True, False] * 2
-    asked = next(text for text in map(prompt, server.seen) if "hond" in text)
+    asked = next(prompt(request) for request in server.seen if "hond" in str(request.json))
     assert "Antwoord: Ja\n" in asked and "Antwoord: Nee\n" in asked and asked.endswith("Ja of Nee?\nAntwoord:")
 
 
