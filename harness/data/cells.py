@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
-NO_LABEL = ("-", "-1", "?", "na", "n/a", "nan", "null")
+SPREADSHEET_ERRORS = ("#div/0!", "#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!", "#spill!", "#error!")
+NO_LABEL = ("-", "-1", "?", "na", "n/a", "nan", "null", *SPREADSHEET_ERRORS)
 _TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
 
 
@@ -18,6 +19,13 @@ def fold(name: object) -> str:
 def label_key(text: str) -> str:
     """Spreadsheets and data frames write the label 1 as 1.0."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(text))
+
+
+def fix_for_label(text: str, usual: str) -> str:
+    """What to do about a label that is not known. A mark for a missing one is no misspelling."""
+    if label_key(text) in NO_LABEL or re.fullmatch(r"-(?:99+|100)", label_key(text)):
+        return "it looks like a mark for a missing label, so leave its rows out with `filter`"
+    return usual
 
 
 def truth(text: str) -> bool | None:

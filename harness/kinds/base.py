@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
 
-from harness.data.cells import label_key
+from harness.data.cells import fix_for_label, label_key
 from harness.data.tables import is_here
 from harness.errors import InputError, quote, suggest
 from harness.faults import Faults
@@ -101,7 +101,7 @@ class Task(TaskKeys):
         known = {label_key(name): name for name in self.labels}
         for label in written:
             if self.labels and label_key(label.text) not in known:
-                fix = f"{suggest(label.text, self.labels)}, or add it to `label_map`"
+                fix = fix_for_label(label.text, f"{suggest(label.text, self.labels)}, or add it to `label_map`")
                 faults.add(InputError(f"{label.place}: unknown label {quote(label.text)}; {fix}"))
             elif not self.labels:
                 known.setdefault(label_key(label.text), label.text)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar, Literal
 
-from harness.data.cells import label_key
+from harness.data.cells import fix_for_label, label_key
 from harness.errors import InputError, quote
 from harness.faults import Faults
 from harness.hashing import digest
@@ -105,11 +105,11 @@ def _positions(task: Choice, written: Sequence[Written], faults: Faults) -> Sequ
     way: str = task.label_is or min(readings, key=lambda way: readings[way].count(None))
     for label, index in zip(written, readings[way], strict=True):
         if index is None:
+            fix = "give a choice's text or its index from 0, or translate labels with `label_map`"
             faults.add(
                 InputError(
                     f"{label.place}: the answer {quote(label.text)} is not among its choices "
-                    f"({', '.join(map(quote, label.choices[:10]))}); give a choice's text or its index from 0, "
-                    "or translate labels with `label_map`"
+                    f"({', '.join(map(quote, label.choices[:10]))}); {fix_for_label(label.text, fix)}"
                 )
             )
     return readings[way]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar, Literal
 
-from harness.data.cells import NO_LABEL, label_key, truth
+from harness.data.cells import NO_LABEL, fix_for_label, label_key, truth
 from harness.errors import InputError, quote, suggest
 from harness.faults import Faults
 from harness.kinds.base import Task, Written
@@ -95,7 +95,7 @@ def _truth_values(task: Verification, written: Sequence[Written], faults: Faults
     if not task.positive:
         for label in written:
             if truth(label.text) is None:
-                fix = "correct it, or list the labels that mean true under `positive`"
+                fix = fix_for_label(label.text, "correct it, or list the labels that mean true under `positive`")
                 faults.add(
                     InputError(f"{label.place}: the label {quote(label.text)} is not true/false, yes/no or 1/0; {fix}")
                 )
