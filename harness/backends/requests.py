@@ -13,6 +13,8 @@ from harness.types import Advance, no_progress
 
 Reply = TypeVar("Reply")
 Head = Literal["embed", "language", "classify", "fill"]
+Masking = Literal["within-word", "token"]
+"""What a masked LM has hidden while it predicts a token: also the rest of the token's word, or that token alone."""
 Floats = NDArray[np.floating]
 
 
@@ -35,16 +37,41 @@ class Embed(Request[Floats]):
         return [("embedded", text) for text in self.texts]
 
 
+class Greedy(float):
+    """The log-probability of a continuation in which every token was the likeliest."""
+
+
 @dataclass(frozen=True)
 class Score(Request[list[list[float]]]):
-    """For each context, the summed log-probability of each of its continuations."""
+    """For each context, the summed log-probability of each of its continuations, as a `Greedy` where it is one.
+
+    A masked LM gives their pseudo-log-likelihood.
+    """
 
     HEAD = "language"
     questions: Sequence[tuple[str, Sequence[str]]]
+    masking: Masking = "within-word"
+    chat: bool = False
+    """Whether the context is the user's message in the model's chat template, and the continuation opens the reply."""
 
     def lines(self) -> list[tuple[str, str]]:
         ((context, options),) = self.questions
         return [("prompt", context), *(("option", option) for option in options)]
+
+
+@dataclass(frozen=True)
+class ScoreTexts(Request[list[float]]):
+    """The log-probability of each text after one start token, or a masked LM's pseudo-log-likelihood of it.
+
+    A text of any length fits: it is scored whole, in windows, each token once.
+    """
+
+    HEAD = "language"
+    texts: Sequence[str]
+    masking: Masking = "within-word"
+
+    def lines(self) -> list[tuple[str, str]]:
+        return [("scored", text) for text in self.texts]
 
 
 @dataclass(frozen=True)
@@ -121,6 +148,10 @@ class TokenCounter:
     def labels(self) -> Sequence[str]:
         """The outputs of the model's classification head."""
         return ()
+
+    def masking(self, request: Request[Any]) -> Masking | None:
+        """Set if the reply holds pseudo-log-likelihoods, which do not compare with log-probabilities."""
+        return None
 
     def fits(self, request: Request[Any]) -> bool:
         return True

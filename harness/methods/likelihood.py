@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from harness.backends.requests import Score, TokenCounter
+from harness.backends.requests import Masking, Score, TokenCounter
 from harness.methods.base import Exam, Prepared, Texts
 from harness.methods.fitting import fit_all
 from harness.methods.imagination import imagined_item
@@ -20,6 +20,7 @@ class Likelihood(Prompted):
 
     name: Literal["likelihood"]
     answers: Annotated[tuple[Text, ...], AfterValidator(distinct)] = ("Yes", "No")
+    masking: Masking = "within-word"
 
     @model_validator(mode="after")
     def _two_answers(self) -> Self:
@@ -37,12 +38,13 @@ class Likelihood(Prompted):
         prompt = prompter(self, exam, seed, lambda example: self.options(exam, example.item)[example.label])
 
         def request(item: Item, texts: Texts) -> Score:
-            context = prompt(item, imagined_item(texts) if "elaboration" in texts else texts)
-            return Score([(context, [separator(context) + words for words in self.options(exam, item).values()])])
+            context = prompt(item, imagined_item(texts, exam.language) if "elaboration" in texts else texts)
+            options = [separator(context) + words for words in self.options(exam, item).values()]
+            return Score([(context, options)], self.masking, bool(self.chat))
 
         def read(scores: list[list[float]]) -> list[list[Answer]]:
             kind, items = exam.kind, zip(exam.items, scores, strict=True)
             return [[kind.answer(item, self.options(exam, item), sums) for item, sums in items]]
 
         requests, shortened = fit_all(exam, request, counter)
-        return Prepared(Score([each.questions[0] for each in requests]), read, shortened)
+        return Prepared(Score([each.questions[0] for each in requests], self.masking, bool(self.chat)), read, shortened)

@@ -57,10 +57,14 @@ def test_loglikelihoods_equal_hflms(both):
 
 def test_a_split_within_a_word_loses_no_characters_and_moves_no_neighbour(both):
     ours = ask(both[0], "loglikelihood", ("I am walk", "ing home"), ("I am walk", " home"), ("I am walk", ""))
-    whole, context, plain = ask(
-        both[1], "loglikelihood", ("I am", " walking home"), ("I am", " walk"), ("I am walk", " home")
-    )
-    assert [score for score, _ in ours] == pytest.approx([whole[0] - context[0], plain[0], 0], abs=1e-3)
+    whole, plain = ask(both[1], "loglikelihood", ("I am", " walking home"), ("I am walk", " home"))
+    assert [score for score, _ in ours] == pytest.approx([whole[0], plain[0], 0], abs=1e-3)
+
+
+def test_no_split_of_a_text_gives_a_log_probability_above_0():
+    text = "Unfortunately, the responsibilities of Massachusetts"
+    splits = [(text[:cut], text[cut:end]) for cut in range(len(text)) for end in (cut + 1, cut + 4, len(text))]
+    assert max(score for score, _ in ask(HarnessLM(DISTILGPT2, "cpu"), "loglikelihood", *splits)) < 0
 
 
 def test_a_special_token_can_stop_a_generation(tiny):

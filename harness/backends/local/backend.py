@@ -11,12 +11,26 @@ from harness.backends.base import Session
 from harness.backends.journal import NO_JOURNAL, Journal
 from harness.backends.local.devices import choose_device, describe
 from harness.backends.local.engine.generation import generate
+from harness.backends.local.engine.masked import MaskedEngine
 from harness.backends.local.engine.scoring import Engine
 from harness.backends.local.loading import load_for_scoring
 from harness.backends.local.model import LocalModel
 from harness.backends.local.queries import Batch
-from harness.backends.local.tokenizer import load_tokenizer
-from harness.backends.requests import Classify, Embed, Generate, Head, LayerMeans, Queries, Reply, Request, Score, Watch
+from harness.backends.local.tokenizer import Tokenizer, load_tokenizer
+from harness.backends.requests import (
+    Classify,
+    Embed,
+    Generate,
+    Greedy,
+    Head,
+    LayerMeans,
+    Queries,
+    Reply,
+    Request,
+    Score,
+    ScoreTexts,
+    Watch,
+)
 from harness.environment import versions
 from harness.errors import HarnessError
 
@@ -40,12 +54,13 @@ class LocalBackend:
             self.unload()
             profile = load_tokenizer(model).profile
             weights = load_for_scoring(model, profile.family, head, self.device)
-            self._loaded[model.key, head] = Engine(weights, profile)
+            self._loaded[model.key, head] = (MaskedEngine if head == "fill" else Engine)(weights, profile)
             self.parameters = weights.num_parameters()
         return self._loaded[model.key, head]
 
     def answer(self, model: LocalModel, request: Request[Reply], watch: Watch, journal: Journal = NO_JOURNAL) -> Reply:
-        engine, tokenizer = self.engine(model, request.HEAD), load_tokenizer(model)
+        tokenizer = load_tokenizer(model)
+        engine = self.engine(model, "fill" if tokenizer.masking(request) else request.HEAD)
         reply: Any
         if isinstance(request, Generate):
             reply = generate(engine, tokenizer, request, watch, journal)
@@ -62,9 +77,15 @@ class LocalBackend:
                 generate(engine, tokenizer, ask, watch, journal.part(n)) for n, (*_, ask) in enumerate(batch.writing)
             ]
             reply = [(each, number in batch.truncated) for number, each in enumerate(batch.replies(scores, texts))]
+        elif isinstance(request, ScoreTexts):
+            reply = _finite(_text_logprobs(engine, tokenizer, request, watch, journal))
         else:
             assert isinstance(request, Score)
-            sums = (total for total, _ in _finite(engine.logprobs(tokenizer.continuations(request), watch, journal)))
+            if isinstance(engine, MaskedEngine):
+                scores = engine.pseudo_logprobs(tokenizer.clozes(request), watch, journal)
+            else:
+                scores = engine.logprobs(tokenizer.continuations(request), watch, journal)
+            sums = (Greedy(total) if is_greedy else total for total, is_greedy in _finite(scores))
             reply = [list(islice(sums, len(options))) for _, options in request.questions]
         typed: Reply = reply
         return typed
@@ -76,6 +97,16 @@ def backend_of(session: Session, model: LocalModel | None = None) -> LocalBacken
     session.usage.device = backend.device_name
     session.usage.versions = versions("torch", "transformers", *(model.libraries if model else ()))
     return backend
+
+
+def _text_logprobs(
+    engine: Engine, tokenizer: Tokenizer, request: ScoreTexts, watch: Watch, journal: Journal
+) -> list[float]:
+    if isinstance(engine, MaskedEngine):
+        return [total for total, _ in engine.pseudo_logprobs(tokenizer.clozes(request), watch, journal)]
+    texts = [tokenizer.windows(tokens) for tokens in tokenizer.plain(request.texts)]
+    sums = (total for total, _ in engine.logprobs([window for text in texts for window in text], watch, journal))
+    return [sum(islice(sums, len(windows)), 0.0) for windows in texts]
 
 
 def _finite(values: Any) -> Any:

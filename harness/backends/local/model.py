@@ -54,9 +54,11 @@ class LocalModel(Model):
         return load_tokenizer(self)
 
     def check(self, request: Request[Any]) -> None:
-        if request.HEAD == "language" and self.counter().profile.family == "encoder":
+        tokenizer = self.counter()
+        if request.HEAD == "language" and tokenizer.profile.family == "encoder" and not tokenizer.masking(request):
             raise InputError(
-                f"{self.name} is an encoder, which can't score or write text; use similarity or classifier"
+                f"{self.name} is an encoder, which can't write text or take an lm-eval task; on other tasks, use "
+                "likelihood, similarity or classifier"
             )
 
     def downloads(self) -> list[str]:

@@ -23,8 +23,8 @@ class Batch:
         self.tokenizer, self.kinds = tokenizer, [query[0] for query in request.queries]
         self.continuations: list[Continuation] = []
         self.truncated: set[int] = set()
-        self._terms: list[tuple[int, int]] = []
-        """For each continuation, the number of its query, and its sign in that one's score."""
+        self._owners: list[int] = []
+        """For each continuation, the number of its query."""
         by_kind: defaultdict[str, list[tuple[int, Any]]] = defaultdict(list)
         for number, (kind, *arguments) in enumerate(request.queries):
             by_kind[kind].append((number, arguments))
@@ -38,9 +38,9 @@ class Batch:
 
     def replies(self, scores: Sequence[tuple[float, bool]], written: Sequence[Sequence[str]]) -> list[Any]:
         totals, greedy = [0.0] * len(self.kinds), [True] * len(self.kinds)
-        for (number, sign), (score, is_greedy) in zip(self._terms, scores, strict=True):
-            totals[number] += sign * score
-            greedy[number] &= is_greedy or sign < 0
+        for number, (score, is_greedy) in zip(self._owners, scores, strict=True):
+            totals[number] += score
+            greedy[number] &= is_greedy
         replies: list[Any] = [
             (total, flag) if kind == "loglikelihood" else total
             for kind, total, flag in zip(self.kinds, totals, greedy, strict=True)
@@ -53,12 +53,12 @@ class Batch:
         return replies
 
     def _add_pairs(self, pairs: list[tuple[int, Any]]) -> None:
-        """Where a token spans the boundary, the score is that of the whole text minus that of the context alone."""
+        """Where a token spans the boundary, scoring starts at that token, so that no character goes unscored."""
         tokenizer = self.tokenizer
         if tokenizer.profile.family != "decoder":
             questions = Score([(context, [option]) for _, (context, option) in pairs])
             for (number, _), continuation in zip(pairs, tokenizer.continuations(questions), strict=True):
-                self._add(number, continuation, 1)
+                self._add(number, continuation)
             return
         contexts = list(dict.fromkeys(context for _, (context, _) in pairs))
         alone = dict(zip(contexts, tokenizer.encode([context.rstrip() for context in contexts]), strict=True))
@@ -66,12 +66,9 @@ class Batch:
         for (number, (context, option)), whole in zip(pairs, wholes, strict=True):
             own = alone[context] or (tokenizer.start if whole[:1] == tokenizer.start else ())
             if option:
-                ((start, rest),) = tokenizer.divided(own, [whole])
-                self._add(number, (start, rest), 1)
-                if tail := own[len(whole) - len(rest) :]:
-                    self._add(number, (start, tail), -1)
+                self._add(number, *tokenizer.divided(own, [whole]))
 
-    def _add(self, number: int, continuation: Continuation, sign: int) -> None:
+    def _add(self, number: int, continuation: Continuation) -> None:
         (context, option), window = continuation, self.tokenizer.window
         if len(option) > window:
             raise InputError(f"a continuation has {len(option):,} tokens, and the model's window {window:,}")
@@ -79,16 +76,13 @@ class Batch:
         if len(context) > room:
             self.truncated.add(number)
         self.continuations.append((context[-room:], option))
-        self._terms.append((number, sign))
+        self._owners.append(number)
 
     def _add_texts(self, texts: list[tuple[int, Any]]) -> None:
-        """Each token is scored once, in windows that are all as full as they can be."""
-        window, encoded = self.tokenizer.window, self.tokenizer.encode([text for _, (text,) in texts])
+        encoded = self.tokenizer.encode([text for _, (text,) in texts])
         for (number, _), tokens in zip(texts, encoded, strict=True):
-            whole = self.tokenizer.start[-1:] + tokens
-            for first in range(1, len(whole), window):
-                stop = min(first + window, len(whole))
-                self._add(number, (whole[max(stop - window - 1, 0) : first], whole[first:stop]), 1)
+            for window in self.tokenizer.windows(tokens):
+                self._add(number, window)
 
     def _writing(self, prompts: list[tuple[int, Any]], seed: int) -> Iterator[tuple[list[int], list[str], Generate]]:
         """One request for each set of options. A prompt that comes again is another sample."""

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from harness.backends.local.clozes import Clozes
 from harness.backends.local.engine.trie import distinct_prefixes, shared_length
 from harness.backends.local.hub import fetch_tokenizer
 from harness.backends.local.model import LocalModel
@@ -20,10 +21,12 @@ from harness.backends.requests import (
     Embed,
     Generate,
     LayerMeans,
+    Masking,
     Queries,
     Reply,
     Request,
     Score,
+    ScoreTexts,
     TokenCounter,
     Workload,
 )
@@ -101,17 +104,18 @@ class Tokenizer(TokenCounter):
         Context and option are tokenised as one text. If a token spans the boundary, scoring starts at that token, for
         all options alike, so every character of every option is scored.
         """
+        questions = self._questions(request)
         if self.profile.family == "encoder-decoder":
-            contexts = self.encode([context.rstrip() for context, _ in request.questions])
+            contexts = self.encode([context.rstrip() for context, _ in questions])
             return [
                 (context, option)
-                for context, (_, options) in zip(contexts, request.questions, strict=True)
+                for context, (_, options) in zip(contexts, questions, strict=True)
                 for option in self.plain([option.lstrip(" ") for option in options])
             ]
         pairs: list[Continuation] = []
-        texts = [text for c, options in request.questions for text in (c.rstrip(), *(c + option for option in options))]
+        texts = [text for c, options in questions for text in (c.rstrip(), *(c + option for option in options))]
         encoded = iter(self.encode(texts))
-        for _, options in request.questions:
+        for _, options in questions:
             alone, *joined = islice(encoded, len(options) + 1)
             pairs += self.divided(alone, joined)
         return pairs
@@ -120,6 +124,21 @@ class Tokenizer(TokenCounter):
         """A decoder's context with each option after it, cut at the last token that they all share with it alone."""
         shared = max(min(min(shared_length(alone, tokens), len(tokens) - 1) for tokens in joined), 0)
         return [(alone[:shared] or self.start, tokens[shared:]) for tokens in joined]
+
+    def windows(self, tokens: Tokens) -> list[Continuation]:
+        """Each token is scored once, after a start token, in windows that are all as full as they can be."""
+        whole, windows = self.start[-1:] + tokens, []
+        for first in range(1, len(whole), self.window):
+            stop = min(first + self.window, len(whole))
+            windows.append((whole[max(stop - self.window - 1, 0) : first], whole[first:stop]))
+        return windows
+
+    def masking(self, request: Request[Any]) -> Masking | None:
+        return request.masking if self.profile.family == "encoder" and isinstance(request, Score | ScoreTexts) else None
+
+    def clozes(self, request: Score | ScoreTexts) -> Clozes:
+        questions = request.questions if isinstance(request, Score) else [("", [text]) for text in request.texts]
+        return Clozes(self, questions, request.masking)
 
     def pairs(self, request: Classify | LayerMeans, limit: int | None) -> list[Encoding]:
         """Past `limit` tokens, the longer text of a pair loses its end, as with transformers' `truncation=True`."""
@@ -139,21 +158,20 @@ class Tokenizer(TokenCounter):
     def prompts(self, request: Generate) -> list[Tokens]:
         if not (request.chat and self.raw.chat_template):
             return [tokens[-(request.last_tokens or 0) :] or self.start for tokens in self.encode(request.prompts)]
-        chats = [[{"role": "user", "content": prompt}] for prompt in request.prompts]
-        return self.plain(self.raw.apply_chat_template(chats, add_generation_prompt=True, tokenize=False))
+        return self.plain(self._as_chats(request.prompts))
 
     def decode(self, tokens: Sequence[int]) -> str:
         text: str = self.raw.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         return text
 
     def fits(self, request: Request[Reply]) -> bool:
+        if isinstance(request, ScoreTexts):
+            return True
         if isinstance(request, Embed) and self.pooling:
             window = min(self.window, self.pooling.max_tokens or self.window)
             return all(len(tokens) <= window for tokens in self.embedded(request))
         if isinstance(request, Embed | Score):  # a token of ASCII text has at least one character
-            texts = (
-                request.texts if isinstance(request, Embed) else [c + o for c, each in request.questions for o in each]
-            )
+            texts = request.texts if isinstance(request, Embed) else self._joined(request)
             if all(text.isascii() and len(text) + _MAX_SPECIAL_TOKENS <= self.window for text in texts):
                 return True
         extra = request.max_new_tokens - 1 if isinstance(request, Generate) and self.profile.family == "decoder" else 0
@@ -164,6 +182,8 @@ class Tokenizer(TokenCounter):
             from harness.backends.local.queries import Batch
 
             return Batch(request, self).estimate()
+        if isinstance(request, Score | ScoreTexts) and self.masking(request):
+            return Workload(self.clozes(request).tokens)
         inputs = self._inputs(request)
         if isinstance(request, Generate):
             return Workload(sum(map(len, inputs)) + len(inputs) * request.max_new_tokens)
@@ -176,7 +196,26 @@ class Tokenizer(TokenCounter):
             return [("prompt", self.raw.decode(self.prompts(request)[0]))]
         if isinstance(request, Classify | LayerMeans):
             return [("input", self.raw.decode(self._inputs(request, self.window)[0]))]
+        if isinstance(request, Score):
+            return Score(self._questions(request)).lines()
         return request.lines()
+
+    def _as_chats(self, prompts: Sequence[str]) -> list[str]:
+        chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
+        return list(self.raw.apply_chat_template(chats, add_generation_prompt=True, tokenize=False))
+
+    def _questions(self, request: Score) -> Sequence[tuple[str, Sequence[str]]]:
+        """A reply in a chat does not open with the space that would part it from its context."""
+        if not (request.chat and request.questions):
+            return request.questions
+        if not self.raw.chat_template or self.masking(request):
+            raise InputError("method.chat: this model has no chat template; remove the key")
+        contexts = self._as_chats([context for context, _ in request.questions])
+        replies = [[option.lstrip(" ") for option in options] for _, options in request.questions]
+        return list(zip(contexts, replies, strict=True))
+
+    def _joined(self, request: Score) -> list[str]:
+        return [context + option for context, options in self._questions(request) for option in options]
 
     def _inputs(self, request: Request[Reply], limit: int | None = None) -> list[Tokens]:
         """The sequences that the model will read."""
@@ -188,10 +227,16 @@ class Tokenizer(TokenCounter):
             return [tuple(pair["input_ids"]) for pair in self.probed(request, limit)]
         if isinstance(request, Generate):
             return self.prompts(request)
-        assert isinstance(request, Score)
+        if isinstance(request, ScoreTexts):
+            continuations = [window for tokens in self.plain(request.texts) for window in self.windows(tokens)]
+        else:
+            assert isinstance(request, Score)
+            if self.masking(request):
+                return self.encode(self._joined(request))
+            continuations = self.continuations(request)
         if self.profile.family == "decoder":
-            return [context + option[:-1] for context, option in self.continuations(request)]
-        return [tokens for pair in self.continuations(request) for tokens in pair]
+            return [context + option[:-1] for context, option in continuations]
+        return [tokens for pair in continuations for tokens in pair]
 
 
 def _tokenised(tokenizer: Any, texts: tuple[str, ...], special: bool) -> list[Tokens]:

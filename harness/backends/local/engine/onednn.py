@@ -74,7 +74,7 @@ def _operator_works() -> bool:
         return False
 
 
-def _is_plain(layer: Any) -> bool:
+def is_plain_linear(layer: Any) -> bool:
     """The adapters library replaces linear layers by its own, which are the same until they are given a LoRA."""
     is_idle = type(layer).__name__ == "LoRALinearTorch" and not (layer.loras or layer.fan_in_fan_out)
     return is_idle or type(layer) in (nn.Linear, Conv1D)
@@ -90,10 +90,14 @@ def speed_up(model: Any, training: bool) -> None:
     fast = weight.device.type == "cpu" and weight.dtype == torch.float32 and _operator_works()
     fast = fast and (not training or torch.backends.cpu.get_cpu_capability() == "AVX512")
     packs = fast and not training and model.num_parameters() <= _MAX_PACKED_PARAMETERS
+    if packs:
+        # glibc keeps freed memory up to twice the largest block under 32 MiB that it has had back. Without this block
+        # it returns each layer's buffers to the system, and a tenth of the time goes to taking their pages again.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
     for layer in model.modules():
         if type(layer).__name__ == "NewGELUActivation":
             layer.forward = _gelu if packs else partial(nn.functional.gelu, approximate="tanh")
-        elif fast and _is_plain(layer):
+        elif fast and is_plain_linear(layer):
             layer.forward = (
                 partial(_packed_forward, _pack(_weight(layer)), layer.bias) if packs else partial(_forward, layer)
             )

@@ -28,7 +28,23 @@ from harness.backends.requests import Floats, Watch, unwatched
 from harness.errors import InputError
 from harness.types import Tokens
 
-_TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 5e-2, torch.float16: 1e-2}
+TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 5e-2, torch.float16: 1e-2}
+
+
+def token_scores(logits: Tensor, rows: Any, targets: Any) -> Tensor:
+    """Each target's log-probability in its row, and beside it 1 if another token is likelier. Overwrites the logits."""
+    logits, rows = logits.float(), on_device(rows, logits.device)
+    logits -= logits.amax(-1, keepdim=True)
+    below_best = logits[rows, on_device(targets, logits.device)]
+    totals = logits.exp_().sum(-1).log_()
+    return torch.stack([below_best - totals[rows], (below_best < 0).float()], 1)
+
+
+def text_scores(tokens: Rows, counts: Any) -> list[tuple[float, bool]]:
+    """From `token_scores` of texts with this many tokens: each one's sum, and whether no token had a likelier rival."""
+    owners, found = np.repeat(np.arange(len(counts)), counts), tokens.finish().reshape(-1, 2)
+    sums, misses = (np.bincount(owners, column, len(counts)) for column in found.T)
+    return list(zip(sums.tolist(), (misses == 0).tolist(), strict=True))
 
 
 class Engine:
@@ -49,12 +65,7 @@ class Engine:
         values = Rows(len(targets), journal)
 
         def read(logits: Tensor, rows: Any, reads: Any) -> None:
-            """Beside each log-probability goes 1 if another token is likelier. The logits are overwritten."""
-            logits, rows = logits.float(), on_device(rows, logits.device)
-            logits -= logits.amax(-1, keepdim=True)
-            below_best = logits[rows, on_device(targets[reads], logits.device)]
-            totals = logits.exp_().sum(-1).log_()
-            values.put(reads, torch.stack([below_best - totals[rows], (below_best < 0).float()], 1))
+            values.put(reads, token_scores(logits, rows, targets[reads]))
 
         def run(step: Pass) -> None:
             positions, rows = np.unique(step.positions, return_inverse=True)
@@ -64,9 +75,7 @@ class Engine:
             self._decode(continuations, read, values, watch)
         else:
             self._run([context + tokens[:-1] for context, tokens in continuations], counts, run, values, watch)
-        owners, found = np.repeat(np.arange(len(counts)), counts), values.finish().reshape(-1, 2)
-        sums, misses = (np.bincount(owners, column, len(counts)) for column in found.T)
-        return list(zip(sums.tolist(), (misses == 0).tolist(), strict=True))
+        return text_scores(values, counts)
 
     @torch.inference_mode()
     def embed(
@@ -170,7 +179,7 @@ class Engine:
             if is_out_of_memory(failure):
                 raise
             return None
-        return layer if error < _TOLERANCE[self.model.dtype] else None
+        return layer if error < TOLERANCE[self.model.dtype] else None
 
     @torch.inference_mode()
     def _agrees(self, passes: Callable[[list[Tokens], list[int], Callable[[Pass], None]], Iterable[int]]) -> bool:
@@ -196,7 +205,7 @@ class Engine:
             if is_out_of_memory(error):
                 raise
             return False
-        return bool(errors.max() < _TOLERANCE[self.model.dtype])
+        return bool(errors.max() < TOLERANCE[self.model.dtype])
 
     @property
     def _key_limit(self) -> int | None:
