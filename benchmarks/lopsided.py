@@ -90,7 +90,8 @@ def simulate(case: Case, runs: int, worse_by: float = 0.0) -> tuple[float, float
     true_score, different, covered = truth(case), 0, 0
     for run in range(runs):
         items = case.items(np.random.default_rng([4, run]))
-        first, second = (estimate(METRICS[case.metric], m) for m in (items.model(), items.model(1, worse_by)))
+        models = items.model(), items.model(1, worse_by)
+        first, second = (estimate(METRICS[case.metric], model, is_random=True) for model in models)
         low, high = interval(first)
         different += difference(first, second).p() < ALPHA
         covered += low <= true_score <= high
@@ -174,7 +175,7 @@ CASES = {
         f"accuracy, {first} and {second} seeds, deviation {deviation}": Case(
             "accuracy", _EVEN, seeds=(first, second), skills=normal_skills(deviation)
         )
-        for first, second in [(2, 2), (3, 3), (2, 5)]
+        for first, second in [(2, 2), (3, 3), (2, 5), (3, 1), (5, 1)]
         for deviation in (0.1, 0.3)
     },
     **{

@@ -42,7 +42,11 @@ class IncompleteError(HarnessError):
 
 def public_url(url: str) -> str:
     """The URL without its login, parameters, query and fragment, any of which may grant access."""
-    return re.split(r"[;?#]", _LOGIN.sub(r"\1", url, count=1))[0]
+    rest = _LOGIN.sub(r"\1", url, count=1)
+    if rest != url and "@" in rest:
+        # A password may hold any character, so there is no telling at which @ it ends.
+        return f"{url.partition(':')[0]}://…"
+    return re.split(r"[;?#]", rest)[0]
 
 
 def without_secrets(text: str) -> str:

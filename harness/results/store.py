@@ -240,10 +240,12 @@ def _drop_equal(folder: Path, identity: str) -> None:
 def _identity(result: Result, predictions: Sequence[Prediction]) -> str:
     """Equal for results of one model, recipe and method that gave the same answers to the same items.
 
-    The answers count, since a server can change its model and keep the name.
+    The answers count, since a server can change its model and keep the name. So does the score, which can move while
+    every answer stays; it is rounded, since its last digits differ between machines.
     """
     answers = sorted((hashed(row.id), row.seed, str(row.prediction)) for row in predictions)
-    return digest(result.submission.key, result.fingerprint, answers)[:12]
+    score = f"{result.metrics[result.leading].value:.4g}" if result.metrics else None
+    return digest(result.submission.key, result.fingerprint, answers, score)[:12]
 
 
 def _stored_identity(folder: Path) -> str:

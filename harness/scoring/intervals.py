@@ -53,6 +53,8 @@ class Seeds:
     values: Vector
     item_noise: float = 0.0
     """The variance that their mean would have if seeds differed only in their luck with single groups."""
+    is_random: bool = False
+    """Whether another seed would give another score, even if only one was run."""
 
     @property
     def spread(self) -> Spread:
@@ -65,6 +67,10 @@ def with_seeds(groups: Spread, *sides: Seeds) -> Spread:
     repeated = [side for side in sides if len(side.values) > 1]
     if not repeated:
         return groups
+    if any(side.is_random and len(side.values) == 1 for side in sides):
+        # A lone seed is taken to vary as each of the other side's does, so their mean's variance is scaled up.
+        times = len(repeated[0].values) + 1
+        repeated = [Seeds(repeated[0].values * math.sqrt(times), repeated[0].item_noise * times)]
     alone = [side.spread for side in repeated]
     beyond = [Spread(max(own.variance - side.item_noise, 0), own.df) for own, side in zip(alone, repeated, strict=True)]
     if len({own.df for own in alone}) == 1:
@@ -100,10 +106,10 @@ class Estimate:
         return self.definition.floor is not None
 
 
-def estimate(metric: Definition, seeds: Sequence[Outcomes]) -> Estimate:
-    return from_jackknife(
-        metric, seeds, point_values(metric, seeds)[:, 0], point_values(metric, seeds, WithoutEachGroup())
-    )
+def estimate(metric: Definition, seeds: Sequence[Outcomes], is_random: bool = False) -> Estimate:
+    by_seed, left_out = point_values(metric, seeds)[:, 0], point_values(metric, seeds, WithoutEachGroup())
+    found = from_jackknife(metric, seeds, by_seed, left_out)
+    return replace(found, seeds=replace(found.seeds, is_random=is_random))
 
 
 def from_jackknife(metric: Definition, seeds: Sequence[Outcomes], by_seed: Vector, left_out: Vector) -> Estimate:

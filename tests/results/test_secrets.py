@@ -283,8 +283,16 @@ SECRET = st.text(string.ascii_letters + string.digits + "%-_~!$&*+=:;,'()", max_
 
 @given(SECRET, SECRET, st.sampled_from(["", "@", "/", "?", "#"]), st.sampled_from("?#;"), st.sampled_from(["", ":80"]))
 def test_whatever_a_login_or_query_holds_only_the_address_is_left(password, query, unescaped, sign, port):
-    url = f"https://{MARK}:{password}{unescaped}{MARK}@example.org{port}/a@1/c.txt{sign}{query}@{MARK}"
-    assert str(InputError(f'found "{url}"; fix it')) == f'found "https://example.org{port}/a@1/c.txt"; fix it'
+    url = f"https://{MARK}:{password}{unescaped}{MARK}@example.org{port}/c.txt{sign}{query}{MARK}"
+    shown = str(InputError(f'found "{url}"; fix it'))
+    address = f'found "https://example.org{port}/c.txt"; fix it'
+    assert shown == address or (url.count("@") > 1 and shown == 'found "https://…"; fix it')
+
+
+@pytest.mark.parametrize("sign", "/?#")
+def test_no_part_of_a_password_is_taken_for_the_host(sign):
+    assert MARK not in str(InputError(f"http://me:a@{MARK}{sign}b@example.org/c.txt"))
+    assert str(InputError("http://example.org/a@1/c.txt")) == "http://example.org/a@1/c.txt"
 
 
 def test_the_projects_own_results_have_nothing_to_lose():

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 from benchmarks.synthetic import write_result
 from harness.api import load_results
 from harness.results.store import read_record, write_record
+from harness.scoring.summary import summarise
 from tests.backends.test_api import api, well
 from tests.servers import serving
 from tests.toys import harness, result, snapshot, submission, write
@@ -52,6 +54,16 @@ def test_no_run_deletes_another_models_result_and_equal_ones_dont_pile_up(server
     run(server, "a")
     harness("compare", "runs/mine", "runs/mine/claims", "--exact")
     assert models() == ["a", "b", "c"]
+
+
+def test_a_result_with_the_same_answers_and_another_score_is_kept():
+    folder = Path("runs/mine/one")
+    write_result(Path("runs"), "mine", "one", 1.0)
+    first = read_record(folder)
+    halved = [replace(row, score=row.score / 2 if row.label else row.score) for row in first.predictions]
+    write_record(folder, summarise(replace(first, predictions=halved)))
+    assert read_record(folder).result.metrics["auc"] != first.result.metrics["auc"]
+    assert read_record(folder / "previous").result == first.result
 
 
 def test_two_files_of_one_name_can_both_be_had(server):
