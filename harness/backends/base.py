@@ -19,6 +19,7 @@ from harness.specs.base import KeyFault, OneOf, Spec, Text, shorthand
 from harness.types import Grants
 
 T = TypeVar("T")
+_NO_LIMIT = TokenCounter()
 
 BACKENDS = Registry["ModelSpec"](
     {"transformers": "harness.backends.local.spec:LocalSpec", "openai": "harness.backends.api.endpoint:Api"},
@@ -70,7 +71,8 @@ class Model(ABC):
     def answer(self, request: Request[Reply], session: Session) -> Reply: ...
 
     def counter(self) -> TokenCounter:
-        return TokenCounter()
+        """Models that count alike should give equal counters, so that the plan sizes a request only once."""
+        return _NO_LIMIT
 
     def check(self, request: Request[Any]) -> None:
         """Raise an `InputError` if this model can't answer it."""

@@ -112,7 +112,7 @@ class Explanation(Task):
         found: dict[str, Metric | None] = {}
         if metric == "bits_saved":  # Random vectors are what it is counted from.
             found["Chance"] = Metric(value=0, low=0, high=0)
-        if not result.is_ablation:
+        if result.probe and not result.is_ablation:
             found["Probe given the gold label"] = result.readings[GOLD_LABEL].get(metric)
             if metric != "bits_saved":
                 found["Probe given random vectors"] = result.readings[RANDOM].get(metric)

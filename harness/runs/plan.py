@@ -87,7 +87,7 @@ class _Planner:
         with blaming(self.resolved.submission, ["model", "name"]):
             for model in job.models:
                 model.counter()
-        if job.size_key not in self._workloads:
+        if (key := job.size_key) not in self._workloads:
             with blaming(self.resolved.submission, job.blamed_keys):
-                self._workloads[job.size_key] = job.estimate()
-        return self._workloads[job.size_key]
+                self._workloads[key] = job.estimate()
+        return self._workloads[key]

@@ -16,11 +16,14 @@ import safetensors.torch
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import BaseModel, RootModel
 
 import harness as package
 from harness import hashing
+from harness.backends.base import Usage
 from harness.backends.local import backend as local
 from harness.backends.local import tokenizer
+from harness.cache_layout import read_checked, write_checked
 from harness.cli import main
 from harness.environment import installed
 from harness.errors import HarnessError
@@ -49,13 +52,13 @@ def files(isolated, tiny):
 @pytest.fixture
 def done(monkeypatch):
     """The kinds of job that did their work since the list was last cleared."""
-    kinds, work = [], worker.Worker._work
+    kinds, work = [], worker.Worker._build
 
     def counted(self, job, *others):
         kinds.append(job.key.partition("-")[0])
         return work(self, job, *others)
 
-    monkeypatch.setattr(worker.Worker, "_work", counted)
+    monkeypatch.setattr(worker.Worker, "_build", counted)
     return kinds
 
 
@@ -114,16 +117,16 @@ def without_checksums():
     """Rewrite the cache as harness wrote it before entries had checksums."""
     for file in [*Path("cache").glob("jobs/*/output.json"), *Path("cache").glob("replies/??/*")]:
         new = ("sha256", "checksums", "evidence", "environments", "logprobs")
-        file.write_text(
-            json.dumps({key: value for key, value in json.loads(file.read_text()).items() if key not in new})
-        )
+        entry = {key: value for key, value in json.loads(file.read_text()).items() if key not in new}
+        last = {key: entry.pop(key) for key in Usage.model_fields if key in entry and file.name == "output.json"}
+        file.write_text(json.dumps(entry | last))
     shutil.rmtree("cache/outputs", ignore_errors=True)
 
 
 @contextmanager
 def after_the_plan(monkeypatch, change):
     with monkeypatch.context() as patch:
-        patch.setattr(run, "check_disk", lambda steps: change())
+        patch.setattr(run, "check_disk", lambda *_: change())
         yield
 
 
@@ -237,10 +240,17 @@ def test_a_damaged_file_in_the_hubs_cache_is_named(tiny, monkeypatch):
 
 @given(st.dictionaries(st.text(), st.integers(), min_size=1), st.integers(0), st.integers(1, 255))
 def test_a_checksum_fails_for_any_changed_byte_and_under_another_name(document, place, flip):
-    data = bytearray(hashing.with_checksum(json.dumps(document).encode(), "name"))
-    assert hashing.checksum_holds(bytes(data), "name") and not hashing.checksum_holds(bytes(data), "other")
+    form, file = RootModel[dict[str, int]], Path("name")
+    write_checked(file, form(document))
+    data = bytearray(file.read_bytes())
+
+    class Anything(BaseModel):
+        pass
+
+    assert read_checked(file, Anything) and not read_checked(file, Anything, "other")
     data[place % len(data)] ^= flip
-    assert not hashing.checksum_holds(bytes(data), "name")
+    file.write_bytes(data)
+    assert not read_checked(file, Anything)
 
 
 def test_each_damaged_entry_is_made_again(done, monkeypatch):

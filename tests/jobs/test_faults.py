@@ -111,7 +111,7 @@ def fill_after_the_plan(folder):
     from harness.runs import run
 
     mount(folder, "-t", "tmpfs", "-o", "size=40m", "tmpfs")
-    run.check_disk = lambda steps: Path(folder, "filler").write_bytes(bytes(shutil.disk_usage(folder).free - 10**6))
+    run.check_disk = lambda *_: Path(folder, "filler").write_bytes(bytes(shutil.disk_usage(folder).free - 10**6))
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import pytest
 import yaml
 from safetensors.numpy import save_file
 
-from harness.jobs.launchers import images
 from harness.jobs.options import Container, Options
+from harness.runs import run
 from harness.submissions.loading import load_submission, load_tasks
 from tests.conftest import ROOT
 from tests.toys import harness, result, submission, write
@@ -36,7 +36,7 @@ def record(tag):
 if words[0] == "build":
     record(words[words.index("-t") + 1]).write_text(values("--build-arg")["VARIANT"])
 elif words[0] == "run":
-    os.execve(sys.executable, [sys.executable, "-m", "harness", *words[-3:]], os.environ | values("--env"))
+    os.execve(sys.executable, [sys.executable, "-m", "harness", *words[words.index("worker") :]], os.environ | values("--env"))
 elif words[0] == "image" and record(words[-1]).exists():
     print(record(words[-1]).read_text())
 elif words[0] != "version":
@@ -54,8 +54,9 @@ def calls(isolated, monkeypatch):
 
 
 def image_for(reference):
-    loaded = load_submission(reference)
-    return images.image_for(loaded, load_tasks(loaded, ()), Options(device="cpu", container=Container()))
+    loaded, options = load_submission(reference), Options(device="cpu", container=Container())
+    (cache,) = run._by_image([run.Report(loaded, load_tasks(loaded, ()))], options)
+    return cache.image
 
 
 def test_training_by_a_plain_name_needs_the_extra_and_each_image_is_built_once(bert, reviews, calls):
@@ -101,6 +102,22 @@ def test_each_submission_of_a_run_gets_its_own_image(bert, reviews):
     harness("run", "--submission", ".", "--container", "--device", "cpu")
     assert [result(f"runs/{name}/reviews")["image"] for name in ("head", "adapter")] == ["plain", "adapters"]
     assert [len(list(Path("cache/images", name).glob("jobs/train-*"))) for name in ("plain", "adapters")] == [1, 1]
+
+
+def test_training_passes_to_the_image_of_an_upgrade_but_not_from_a_strangers(tiny, claims, calls):
+    write("text.txt", "the cat is good . " * 100)
+    file = submission(tiny, training={"stage": "causal-lm", "corpus": "text.txt", "block_size": 16})
+
+    def trains_in(image_id, *options):
+        for record in calls.parent.glob("localhost_*"):
+            record.write_text(image_id)
+        return "train" in harness("run", "--submission", file, "--container", "--device", "cpu", *options).stderr
+
+    write(".engine/localhost_other", "")
+    assert trains_in("other", "--image", "localhost/other")
+    assert trains_in("first")
+    assert not trains_in("upgraded")
+    assert result()["image"] == "upgraded"
 
 
 def test_an_image_that_is_not_there_is_named(tiny, claims, calls):

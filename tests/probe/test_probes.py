@@ -14,9 +14,9 @@ import torch
 import transformers
 import yaml
 
-from harness.backends.local.backend import LocalBackend
+from harness.backends.base import Session
 from harness.backends.local.tokenizer import load_tokenizer
-from harness.backends.requests import Classify, unwatched
+from harness.backends.requests import LayerMeans, unwatched
 from harness.probe.answer_leaks import without_answer
 from harness.probe.feeds import Material, RandomVectors, States
 from harness.probe.fitting import fit
@@ -126,7 +126,7 @@ def test_stored_states_are_the_means_of_a_plain_pass(family, bert, tiny, tmp_pat
     pairs = [(f"the {animal} is {'so ' * number}good .", "the cat sleeps") for number, animal in enumerate(ANIMALS)]
     shape = load_tokenizer(local_model(folder)).profile
     files = StateFiles(tmp_path, len(pairs), shape.layers + 1, shape.width)
-    LocalBackend("cpu").store_states(local_model(folder), Classify(pairs), files, unwatched)
+    files.write(lambda first, stop: local_model(folder).answer(LayerMeans(pairs[first:stop]), Session()))
     model, tokenizer = (
         transformers.AutoModel.from_pretrained(folder),
         transformers.AutoTokenizer.from_pretrained(folder),
