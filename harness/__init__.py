@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from harness.errors import HarnessError
     from harness.integrations.lm_eval_model import HarnessLM
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["HarnessError", "HarnessLM", "compare", "load_predictions", "load_results", "run"]
 
 

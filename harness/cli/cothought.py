@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="The corpus to write.  [default: NAME.jsonl]"
 )
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Use N groups of lines from each part.")
-@click.option("--dry-run", is_flag=True, help="Workload the work, and do none.")
+@click.option("--dry-run", is_flag=True, help="Estimate the work, and do none.")
 @shared.device
 @shared.max_cost
 @shared.allow_host

@@ -119,5 +119,5 @@ class Explanation(Task):
         return found
 
     @classmethod
-    def readings_table(cls, result: Result, title: str) -> Table:
-        return heat_map(result, title)
+    def readings_table(cls, result: Result, title: str) -> Table | None:
+        return heat_map(result, title) if result.probe else None

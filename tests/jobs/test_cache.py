@@ -51,12 +51,21 @@ def files(isolated, tiny):
 
 @pytest.fixture
 def done(monkeypatch):
-    """The kinds of job that did their work since the list was last cleared."""
-    kinds, work = [], worker.Worker._build
+    """The kinds of job that did their work since the list was last cleared. Checking earlier work does not count."""
+    kinds, build = [], worker.Worker._build
 
-    def counted(self, job, *others):
+    def counted(self, job, folder):
         kinds.append(job.key.partition("-")[0])
-        return work(self, job, *others)
+        own = type(job).run
+
+        def run_job(job, work):
+            if (output := own(job, work)).versions:
+                kinds.pop()
+            return output
+
+        with monkeypatch.context() as patch:
+            patch.setattr(type(job), "run", run_job)
+            return build(self, job, folder)
 
     monkeypatch.setattr(worker.Worker, "_build", counted)
     return kinds

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -104,14 +105,15 @@ def test_each_submission_of_a_run_gets_its_own_image(bert, reviews):
     assert [len(list(Path("cache/images", name).glob("jobs/train-*"))) for name in ("plain", "adapters")] == [1, 1]
 
 
-def test_training_passes_to_the_image_of_an_upgrade_but_not_from_a_strangers(tiny, claims, calls):
+def test_training_passes_to_the_image_of_an_upgrade_but_not_from_a_strangers(tiny, claims, calls, capfd):
     write("text.txt", "the cat is good . " * 100)
     file = submission(tiny, training={"stage": "causal-lm", "corpus": "text.txt", "block_size": 16})
 
     def trains_in(image_id, *options):
         for record in calls.parent.glob("localhost_*"):
             record.write_text(image_id)
-        return "train" in harness("run", "--submission", file, "--container", "--device", "cpu", *options).stderr
+        outcome = harness("run", "--submission", file, "--container", "--device", "cpu", *options)
+        return bool(re.search(r"train causal-lm: \S+ tokens in", outcome.stderr + capfd.readouterr().err))
 
     write(".engine/localhost_other", "")
     assert trains_in("other", "--image", "localhost/other")
