@@ -45,6 +45,8 @@ class Faults:
         lines = []
         for kind, shown in self._shown.items():
             more = self._counts[kind] - len(shown)
-            lines += [*shown, *[f"... and {more:,} more like that"] * bool(more)]
+            lines += shown
+            if more:
+                lines.append(f"... and {more:,} more like that")
         if lines:
             raise InputError("\n".join(lines))

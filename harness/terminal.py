@@ -30,7 +30,7 @@ class _Pipe(io.FileIO):
             return super().write(data)
         except (BrokenPipeError, ConnectionResetError):
             with Path(os.devnull).open("wb") as nowhere:
-                os.dup2(nowhere.fileno(), self.fileno())  # libraries and child processes write there too
+                os.dup2(nowhere.fileno(), self.fileno())  # Libraries and child processes write there too.
             return super().write(data)
 
 

@@ -50,10 +50,10 @@ def main() -> None:
 
     Try `harness run --submission quickstart`. Exit status: 0 done, 1 a failed run or a regression, 2 bad input.
     """
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then spends less time on page faults
-    gc.set_threshold(50_000)  # items and predictions are many small objects, and none of them is garbage
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then spends less time on page faults.
+    gc.set_threshold(50_000)  # Items and predictions are many small objects, and none of them is garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a log's encoding may lack a title's characters
+        sys.stdout.reconfigure(errors="backslashreplace")  # A log's encoding may lack a title's characters.
 
 
 for command in (

@@ -76,7 +76,7 @@ class LmEvalTask:
         self._instances: defaultdict[str, list[Any]] = defaultdict(list)
         self._targets: dict[str, str] = {}
         with _quietly(task):
-            random.seed(0)  # as lm-eval does, for tasks that shuffle their options
+            random.seed(0)  # lm-eval does the same, for tasks that shuffle their options.
             np.random.seed(_SEED)
             self._parts = _find(task).load([task.task])["tasks"]
             for name, part in self._parts.items():

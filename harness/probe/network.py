@@ -29,7 +29,7 @@ class Network(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
         self.lstm = nn.LSTM(settings.embedding_size, settings.hidden_size, settings.lstm_layers, batch_first=True)
         for name, bias in self.lstm.named_parameters():
-            if name.startswith("bias_hh"):  # open forget gates, or the states would fade within a few tokens
+            if name.startswith("bias_hh"):  # The forget gates start open, or the states would fade within a few tokens.
                 bias.data.chunk(4)[1].fill_(1)
         self.output = nn.Linear(settings.hidden_size, vocabulary)
 

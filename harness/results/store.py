@@ -233,7 +233,7 @@ def _drop_equal(folder: Path, identity: str) -> None:
         results = {place: _readable(place) for place in sorted(earlier.glob("*/"))}
         if dates := {place: result.date for place, result in results.items() if result and result.is_whole}:
             max(dates, key=lambda place: dates[place]).rename(previous)
-    with suppress(OSError):  # unless it is empty, it stays
+    with suppress(OSError):  # It stays unless it is empty.
         earlier.rmdir()
 
 
@@ -269,7 +269,7 @@ def _copy(folder: Path, target: Path) -> None:
         if file.is_file():
             with replacing(target / file.name) as copy:
                 try:
-                    copy.hardlink_to(file)  # it needs no room, so even on a full disk a stale result gives way
+                    copy.hardlink_to(file)  # It needs no room, so even on a full disk a stale result gives way.
                 except OSError:
                     shutil.copyfile(file, copy)
 

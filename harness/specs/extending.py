@@ -47,7 +47,7 @@ def _inherit(document: Block, key: str, inherited: object) -> None:
 def is_cothought(file: Path) -> bool:
     try:
         document = _extended("cothought", file, ())
-    except InputError:  # it extends a submission, say
+    except InputError:  # It may extend a submission, for one.
         document = read_document(file)
     return bool(document.keys() & {"parts", "prompts"})
 

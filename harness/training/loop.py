@@ -137,7 +137,7 @@ class _Loop:
         if not self.stage.KEEPS_EVERY_CHECKPOINT:
             log.best = max(log.checkpoints, key=lambda each: (each.held_out_f1 or 0, -each.held_out_loss)).name
         if checkpoint in log.kept:
-            shutil.rmtree(self.folder / checkpoint.name, ignore_errors=True)  # what a killed run left of it
+            shutil.rmtree(self.folder / checkpoint.name, ignore_errors=True)  # A killed run may have left part of it.
             self.trainee.save(self.folder / checkpoint.name)
             checkpoint.weights = folder_hash(self.folder / checkpoint.name)
         checkpoint.seconds = round(time.monotonic() - since, 1)

@@ -37,7 +37,8 @@ def record(tag):
 if words[0] == "build":
     record(words[words.index("-t") + 1]).write_text(values("--build-arg")["VARIANT"])
 elif words[0] == "run":
-    os.execve(sys.executable, [sys.executable, "-m", "harness", *words[words.index("worker") :]], os.environ | values("--env"))
+    command = [sys.executable, "-m", "harness", *words[words.index("worker") :]]
+    os.execve(sys.executable, command, os.environ | values("--env"))
 elif words[0] == "image" and record(words[-1]).exists():
     print(record(words[-1]).read_text())
 elif words[0] != "version":

@@ -44,7 +44,7 @@ class Cluster:
             raise InputError("Ray chooses the GPUs; with --ray, --device is auto, cpu or cuda")
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         if address == "local":
-            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # it then listens on loopback
+            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # It then listens on loopback.
         try:
             import ray
         except ImportError:
@@ -58,11 +58,11 @@ class Cluster:
         except (ConnectionError, ValueError) as error:
             raise HarnessError(f"could not reach Ray at {address}: {first_line(error)}") from None
         has_gpus = bool(ray.cluster_resources().get("GPU"))
-        if device == "cuda" and address == "local" and not has_gpus:  # a cluster may start GPU machines on demand
+        if device == "cuda" and address == "local" and not has_gpus:  # A cluster may start GPU machines on demand.
             ray.shutdown()
             raise InputError("Ray finds no GPU here; check the driver, or use --device cpu")
         self._device = device if device != "auto" else "cuda" if has_gpus else "cpu"
-        gpus = int(self._device == "cuda")  # a process that has used a GPU holds on to it, so it ends with its job
+        gpus = int(self._device == "cuda")  # A process that has used a GPU holds on to it, so it ends with its job.
         self._task = ray.remote(num_gpus=gpus, max_calls=gpus, max_retries=RETRIES)(_run)
         self._ray, self._here, self._remark = ray, here, remark
         self._running: dict[Any, Job] = {}
@@ -98,7 +98,7 @@ class Cluster:
             return HarnessError(f"{job.title}: Ray ended it for lack of memory; give the machine more, or fewer jobs")
         except lost:
             return HarnessError(f"{job.title}: its worker died {RETRIES + 1} times; run again to continue")
-        for _ in range(0 if error else _SECONDS_TO_APPEAR):  # a network file system remembers that a file was missing
+        for _ in range(0 if error else _SECONDS_TO_APPEAR):  # A network file system remembers that a file was missing.
             if output := self._here.cache.output(job):
                 return output
             time.sleep(1)

@@ -55,7 +55,7 @@ def devices(asked: str) -> list[str]:
     """The host's devices for the workers. Its driver is asked, since its own torch may be a CPU build."""
     if "mps" in asked:
         raise InputError("a container can't use Apple's GPU; use --device cpu, or leave out --container")
-    if "CUDA_VISIBLE_DEVICES" in os.environ:  # as a scheduler sets it; the engine needs the machine's own numbers
+    if "CUDA_VISIBLE_DEVICES" in os.environ:  # A scheduler sets this, and the engine needs the machine's own numbers.
         gpus = list(filter(None, os.environ["CUDA_VISIBLE_DEVICES"].replace("-1", "").split(",")))
         if asked != "auto" and any(int(name[5:] or 0) >= len(gpus) for name in asked.split(",") if name != "cpu"):
             raise InputError(f"CUDA_VISIBLE_DEVICES has no device {asked}; change one of the two")

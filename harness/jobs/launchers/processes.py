@@ -43,7 +43,7 @@ class Command:
 def serve(device: str, image: str | None, progress: Progress) -> None:
     """The worker's side. It ends as soon as its input closes, so it never outlives its run."""
     replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # what a library prints is no reply
+    os.dup2(2, 1)  # What a library prints is no reply.
     orders: queue.SimpleQueue[tuple[Job, float | None]] = queue.SimpleQueue()
 
     def listen() -> None:
@@ -202,5 +202,5 @@ class Processes:
     def _work(self, worker: _Process, job: Job) -> None:
         try:
             self._endings.put((worker, worker.run(job)))
-        except Exception as error:  # a bug must reach the main thread, which would wait for ever
+        except Exception as error:  # A bug must reach the main thread, which would wait for ever.
             self._endings.put((worker, error))
