@@ -1,5 +1,6 @@
 """Whole texts, greedy continuations and chats, against plain passes of a decoder."""
 
+import json
 import shutil
 
 import pytest
@@ -42,6 +43,17 @@ def test_a_text_of_any_length_has_each_token_scored_once_after_one_start_token(t
     assert found[:2] == pytest.approx(ask(folder, Score([("", texts[:2])]))[0], abs=1e-4)
     assert load_tokenizer(local_model(folder)).fits(ScoreTexts(texts))
     assert ask(folder, ScoreTexts([""])) == [0]
+
+
+def test_paragraphs_get_lm_evals_rolling_likelihood(real_data):
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    articles = json.loads((real_data / "xquad" / "xquad.en.json").read_bytes())["data"]
+    texts = [paragraph["context"] for paragraph in articles[0]["paragraphs"][:2]]
+    requests = [Instance("loglikelihood_rolling", {}, (text,), 0) for text in texts]
+    expected = HFLM(DISTILGPT2, device="cpu").loglikelihood_rolling(requests)
+    assert ask(DISTILGPT2, ScoreTexts(texts)) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_continuation_is_greedy_only_if_each_of_its_tokens_is():

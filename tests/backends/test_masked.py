@@ -1,6 +1,8 @@
 """Pseudo-log-likelihood against one plain forward pass a masked token."""
 
+import json
 import tracemalloc
+import zipfile
 from dataclasses import replace
 from functools import cache
 
@@ -320,3 +322,23 @@ def test_bert_gives_the_figures_in_minicons_readme():
     backend, texts = LocalBackend("cpu"), ["The traveler lost the souvenir."]
     found = [backend.answer(local_model(BERT), ScoreTexts(texts, masking), unwatched)[0] for masking in MASKINGS]
     assert found == pytest.approx([-32.7798, -18.0147], abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("paradigm", "masking", "published"),
+    [
+        ("animate_subject_passive", "token", 0.737),
+        ("animate_subject_passive", "within-word", 0.834),
+        ("inchoative", "token", 0.775),
+        ("inchoative", "within-word", 0.664),
+        ("npi_present_1", "token", 0.689),
+        ("npi_present_1", "within-word", 0.689),
+    ],
+)
+def test_bert_has_the_accuracy_on_blimp_that_kauf_and_ivanova_published(real_data, paradigm, masking, published):
+    with zipfile.ZipFile(real_data / "blimp" / "BLiMP.zip") as archive:
+        pairs = map(json.loads, archive.read(f"data/{paradigm}.jsonl").splitlines())
+    request = ScoreTexts([pair[key] for pair in pairs for key in ("sentence_good", "sentence_bad")], masking)
+    scores = np.array(LocalBackend("cpu").answer(local_model("google-bert/bert-base-cased"), request, unwatched))
+    assert np.mean(scores[::2] > scores[1::2]) == pytest.approx(published, abs=0.003)

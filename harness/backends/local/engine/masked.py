@@ -40,7 +40,7 @@ class MaskedEngine(Engine):
             firsts, runs = members[starts[:size]], list(map(np.arange, starts[:size], stops[:size]))
             reads, rows = members[np.concatenate(runs)], np.repeat(np.arange(len(runs)), list(map(len, runs)))
             logits = self._logits(send(clozes.inputs(firsts)), send(clozes.positions[firsts]), self.narrowed)
-            values.put(reads, token_scores(logits, rows, clozes.targets[reads]))
+            values.put(reads, token_scores(logits - logits.logsumexp(-1, keepdim=True), rows, clozes.targets[reads]))
             return len(firsts)
 
         due = []

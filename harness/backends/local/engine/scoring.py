@@ -31,13 +31,11 @@ from harness.types import Tokens
 TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 5e-2, torch.float16: 1e-2}
 
 
-def token_scores(logits: Tensor, rows: Any, targets: Any) -> Tensor:
-    """Each target's log-probability in its row, and beside it 1 if another token is likelier. Overwrites the logits."""
-    logits, rows = logits.float(), on_device(rows, logits.device)
-    logits -= logits.amax(-1, keepdim=True)
-    below_best = logits[rows, on_device(targets, logits.device)]
-    totals = logits.exp_().sum(-1).log_()
-    return torch.stack([below_best - totals[rows], (below_best < 0).float()], 1)
+def token_scores(logprobs: Tensor, rows: Any, targets: Any) -> Tensor:
+    """Each target's log-probability in its row, and beside it 1 if another token is likelier."""
+    rows = on_device(rows, logprobs.device)
+    own = logprobs[rows, on_device(targets, logprobs.device)]
+    return torch.stack([own, (own < logprobs.amax(-1)[rows]).float()], 1)
 
 
 def text_scores(tokens: Rows, counts: Any) -> list[tuple[float, bool]]:
@@ -65,7 +63,9 @@ class Engine:
         values = Rows(len(targets), journal)
 
         def read(logits: Tensor, rows: Any, reads: Any) -> None:
-            values.put(reads, token_scores(logits, rows, targets[reads]))
+            # lm-eval uses this operator too. Its rounding, up to 1e-5 a token, adds up over a long text.
+            logits = logits.float().contiguous()
+            values.put(reads, token_scores(torch.log_softmax(logits, -1, out=logits), rows, targets[reads]))
 
         def run(step: Pass) -> None:
             positions, rows = np.unique(step.positions, return_inverse=True)
