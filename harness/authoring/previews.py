@@ -21,7 +21,7 @@ class Preview:
             model = replace(model, labels=tuple(task.head_labels(dataset.labels).values()))
         self.counter = model.counter()
         solved = dataset.solved if self.method.shot_count else ()
-        self.exam = Exam(task.name, task.kind, (), dataset.labels, solved, task.language)
+        self.exam = Exam.of(task, (), dataset.labels, solved)
 
     def shortened(self, items: Sequence[Item]) -> Sequence[bool]:
         return self._prepare(items).shortened

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import BaseModel, BeforeValidator
 
 from harness.backends.journal import NO_JOURNAL, Journal
-from harness.backends.requests import Reply, Request, TokenCounter, Watch, Workload, unwatched
+from harness.backends.requests import Masking, Reply, Request, TokenCounter, Watch, Workload, unwatched
 from harness.backends.spending import Spending
 from harness.plugins import Registry
 from harness.specs.base import KeyFault, OneOf, Spec, Text, shorthand
@@ -34,6 +34,7 @@ class Usage(BaseModel):
     versions: dict[str, str] = {}
     parameters: int | None = None
     cost: float | None = None
+    masking: Masking | None = None
 
 
 @dataclass

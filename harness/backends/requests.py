@@ -55,8 +55,10 @@ class Score(Request[list[list[float]]]):
     """Whether the context is the user's message in the model's chat template, and the continuation opens the reply."""
 
     def lines(self) -> list[tuple[str, str]]:
-        ((context, options),) = self.questions
-        return [("prompt", context), *(("option", option) for option in options)]
+        found = []
+        for context, options in self.questions:
+            found += [("prompt", context), *(("option", option) for option in options)]
+        return found
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ def show(reference: str, submission: str | None, count: int, hosts: tuple[str, .
     shown = [group[0] for group in shuffled_groups(test, "show")[:count]]
     shortened: set[str] = set()
     if submission and not dataset.grader:  # Another tool's task writes its own prompts.
-        load_tasks(own := load_submission(submission), [reference])
+        load_tasks(own := load_submission(submission).for_task(task), [reference])
         preview = Preview(own, dataset, Grants(hosts, allow_code))
         cut = [
             example for example, is_cut in zip(test, preview.shortened([e.item for e in test]), strict=True) if is_cut
@@ -102,7 +102,10 @@ def show(reference: str, submission: str | None, count: int, hosts: tuple[str, .
 
 def _texts(example: "Example", dataset: "Dataset") -> list[tuple[str, str]]:
     item = dataset.grader.shown(example.item) if dataset.grader else example.item
-    return [*(pair for pair in item.texts.items() if pair[1]), *(("option", choice) for choice in item.choices)]
+    return [
+        *(pair for pair in item.texts.items() if pair[1]),
+        *((dataset.task.CHOICE_NAME, choice) for choice in item.choices),
+    ]
 
 
 def _answer(example: "Example", dataset: "Dataset") -> list[tuple[str, str]]:

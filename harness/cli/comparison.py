@@ -25,15 +25,20 @@ def show_comparison(comparison: Comparison, format_: str) -> None:
         say(_verdict(comparison), ["bold green", "bold red", "bold yellow"][comparison.exit_status])
 
 
+def _ways(row: TaskComparison) -> tuple[str, str]:
+    return ("better", "worse") if row.is_graded else ("right", "wrong")
+
+
 def _cells(row: TaskComparison) -> list[str]:
     if not (row.base and row.new and row.difference):
         return [row.task, *[""] * (len(_HEADER) - 2), row.verdict]
+    right, wrong = _ways(row)
     return [
         f"{row.task}\n({row.metric}{', lower is better' if row.lower_is_better else ''})",
         f"{row.base.value:.3f}",
         f"{row.new.value:.3f}",
         f"{row.difference.value:+z.3f}\n({row.difference.low:+z.3f} to {row.difference.high:+z.3f})",
-        f"{len(row.now_right):,} right,\n{len(row.now_wrong):,} wrong",
+        f"{len(row.now_right):,} {right},\n{len(row.now_wrong):,} {wrong}",
         f"{row.detectable_drop:.3f}",
         f"{row.verdict} ({row.cause})" if row.cause else row.verdict,
     ]
@@ -43,7 +48,8 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     for row in comparison.tasks:
         if row.reason:
             yield f"{row.task}: {row.reason}"
-        for way, ids in [("now wrong", row.now_wrong), ("now right", row.now_right)]:
+        right, wrong = _ways(row)
+        for way, ids in [(f"now {wrong}", row.now_wrong), (f"now {right}", row.now_right)]:
             more = f" and {len(ids) - _IDS_SHOWN:,} more" if len(ids) > _IDS_SHOWN else ""
             if ids:
                 yield f"{row.task}, {way}: {', '.join(ids[:_IDS_SHOWN])}{more}"

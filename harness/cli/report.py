@@ -5,9 +5,11 @@ from collections.abc import Collection, Sequence
 from rich.filesize import decimal
 
 from harness.backends.requests import Workload
+from harness.kinds.base import kind_of
 from harness.results.format import Metric, Result, Training
 from harness.runs.plan import Plan
 from harness.runs.run import Report
+from harness.scoring.scales import Scale, masking_of
 from harness.terminal import complain, say, show_table
 
 
@@ -105,7 +107,7 @@ def _show_results(results: list[Result]) -> None:
             result.leading,
             "undefined" if score.value is None else f"{score.value:.3f}",
             "" if score.value is None else f"{score.low:.3f} to {score.high:.3f}",
-            f"{result.chance:.3f}",
+            f"{Scale.of(result, result.leading).chance:.3f}",
             f"{shallow.value:.3f}" if shallow and shallow.value is not None else "",
         ]
 
@@ -132,11 +134,15 @@ def _show_readings(result: Result) -> None:
 def _notes(result: Result) -> list[str]:
     if result.status != "complete":
         return []
-    low = result.metrics[result.leading].low
-    notes = ["not above chance"] if low is not None and low <= (result.chance or 0) else []
+    score, scale = result.metrics[result.leading], Scale.of(result, result.leading)
+    notes = ["lower is better"] if scale.lower_is_better else []
+    if scale.is_at_chance(score.low, score.high):
+        notes.append("not better than chance" if scale.lower_is_better else "not above chance")
+    if masking_of(result, result.leading):
+        notes.append("from pseudo-log-likelihoods, so it does not compare with a decoder's")
     notes += [f"chosen on dev: {result.selection}"] if len(result.candidates) > 1 else []
-    for name in result.task.outside_metrics:
-        if (score := result.metrics[name]).value is not None:
+    for name in dict.fromkeys([*kind_of(result).ALSO_PRINTED, *result.task.outside_metrics]):
+        if name != result.leading and name in result.metrics and (score := result.metrics[name]).value is not None:
             notes.append(f"{name} {score.value:.3f} ({score.low:.3f} to {score.high:.3f})")
     if run := next((run for run in result.training if run.truncated), None):
         notes.append(f"{run.truncated:,} training items truncated")

@@ -28,6 +28,9 @@ KINDS = Registry["Task"](
         "verification": "harness.kinds.verification:Verification",
         "classification": "harness.kinds.classification:Classification",
         "choice": "harness.kinds.choice:Choice",
+        "pairs": "harness.kinds.pairs:Pairs",
+        "text": "harness.kinds.text:RunningText",
+        "completion": "harness.kinds.completion:Completion",
         "explanation": "harness.probe.kind:Explanation",
         "lm-eval": "harness.integrations.lm_eval_kind:LmEval",
     },
@@ -40,6 +43,16 @@ class Written:
     place: str
     text: str
     choices: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """Texts whose log-probabilities a kind needs. The method puts its prompt before them, and a space between parts."""
+
+    endings: Sequence[str]
+    lead: str = ""
+    """Words between the prompt and the endings, which are not scored."""
+    is_prompted: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,12 +100,18 @@ class Task(TaskKeys):
     """Whether a label means the same on every item."""
     HAS_CLAIMS: ClassVar[bool] = False
     """Whether an item is a premise and a hypothesis, which can be negated and elaborated."""
+    IS_SCORED_WHOLE: ClassVar[bool] = False
+    """Whether its texts need no prompt, so that a language model takes it by likelihood whatever its method."""
+    ALSO_PRINTED: ClassVar[tuple[str, ...]] = ()
+    """The metrics that a run prints beside the leading one."""
     BY_SLICE: ClassVar[tuple[str, ...]] = ("accuracy",)
     """The metrics that slices get beside the leading one."""
     CLASSIFIER_INPUT: ClassVar[str] = (
         "Give it `tokenizer(text, text_pair, truncation=True)`, or the text alone if items have no pair."
     )
     HEADINGS: ClassVar[tuple[str, str]] = ("Prediction", "Score")
+    CHOICE_NAME: ClassVar[str] = "option"
+    """What to call one of an item's `choices`."""
 
     # What follows is about reading a task's items.
 
@@ -153,6 +172,28 @@ class Task(TaskKeys):
         best, tied = choose(item, list(options.values()), scores)
         return Answer(list(options)[best], tied=tied)
 
+    @property
+    def costly_metrics(self) -> tuple[str, ...]:
+        """Those that the task asks for and that take more of the model's work."""
+        return ()
+
+    @classmethod
+    def questions(cls, item: Item, options: Mapping[Label, str], asked: Sequence[str]) -> list[Question]:
+        """What `likelihood` scores. `asked` are the task's `costly_metrics`."""
+        return [Question(list(options.values()))]
+
+    @classmethod
+    def ending_for(cls, solved: Example, options: Mapping[Label, str]) -> str:
+        """What follows the prompt of a shot under `likelihood`."""
+        return options[solved.label]
+
+    @classmethod
+    def answer_by_likelihood(
+        cls, item: Item, options: Mapping[Label, str], scores: Sequence[float], greedy: Sequence[bool]
+    ) -> Answer:
+        """From the log-probability of each ending of the `questions`, and whether the model would write it."""
+        return cls.answer(item, options, scores)
+
     @classmethod
     def prompt_values(cls, item: Item, options: Mapping[Label, str]) -> dict[str, str]:
         """What a template can show beside the item's texts."""
@@ -184,6 +225,14 @@ class Task(TaskKeys):
         return {label: [name == label.casefold() for name in names] for label in labels}
 
     # What follows is about scoring.
+
+    def target(self, example: Example) -> str:
+        """The text whose log-probability and size a prediction records, if the kind has one."""
+        return ""
+
+    def marked(self, example: Example, row: Prediction) -> Prediction:
+        """The prediction with what takes the label or the task's keys to know, and without any text."""
+        return row
 
     @classmethod
     def metrics(cls, result: Result | None, seeds: Sequence[Outcomes]) -> dict[str, Definition]:

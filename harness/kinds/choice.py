@@ -3,39 +3,64 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
+
+from pydantic import model_validator
 
 from harness.data.cells import fix_for_label, label_key
 from harness.errors import InputError, quote
 from harness.faults import Faults
 from harness.hashing import digest
-from harness.kinds.base import Task, Written, choose, label_text
+from harness.kinds.base import Question, Task, Written, choose, label_text
 from harness.kinds.baselines import Features, commonest_label, features, shallow_model
-from harness.kinds.metrics import standard_metrics
+from harness.kinds.likelihoods import BITS_PER_BYTE, PROBABILITY, has_logprobs
+from harness.kinds.metrics import Definition, mean_of, standard_metrics
 from harness.kinds.replies import letter, read_option
+from harness.results.format import Prediction
+from harness.specs.base import KeyFault
 from harness.types import Answer, Example, Item, Label
+
+_PMI = "accuracy_pmi"
+_ITEM = "{{ context }}{% if suffix is defined %} _ {{ suffix }}{% endif %}\n{{ options }}\n"
 
 
 class Choice(Task):
-    TEXTS = ("context",)
-    REQUIRED = ("context", "choices", "label")
+    TEXTS = ("context", "suffix")
+    REQUIRED = ("choices", "label")
+    MAY_BE_EMPTY = TEXTS
     SEVERAL = ("choices",)
     UNUSED_KEYS = ("labels",)
-    METRICS = standard_metrics("accuracy accuracy_norm")
-    PRIMARY = ("accuracy", "accuracy_norm")
+    METRICS: ClassVar[Mapping[str, Definition]] = standard_metrics("accuracy accuracy_norm") | {
+        "probability": replace(PROBABILITY, applies=has_logprobs),
+        "bits_per_byte": BITS_PER_BYTE,
+        _PMI: mean_of(_PMI),
+    }
+    PRIMARY = tuple(METRICS)
+    EXTRA_METRICS = ("group_accuracy", _PMI)
+    ALSO_PRINTED = (_PMI,)
     METHODS = ("likelihood", "answer")
     PROMPTS: ClassVar[Mapping[str, str]] = {
         "likelihood": "{{ context }}",
-        "answer": "{{ context }}\n{{ options }}\nQuestion: Which option is right? Reply with its letter.\nAnswer:",
+        "answer": _ITEM + "Question: Which option is right? Reply with its letter.\nAnswer:",
     }
     TRANSLATED_PROMPTS: ClassVar[Mapping[str, Mapping[str, str]]] = {
-        "nl": {
-            "answer": "{{ context }}\n{{ options }}\nVraag: Welke optie is juist? Antwoord met de letter.\nAntwoord:"
-        }
+        "nl": {"answer": _ITEM + "Vraag: Welke optie is juist? Antwoord met de letter.\nAntwoord:"}
     }
 
     kind: Literal["choice"]
     label_is: Literal["index", "text"] | None = None
+
+    @model_validator(mode="after")
+    def _pmi_has_a_context(self) -> Self:
+        if self.costly_metrics and ("context" not in self.fields or "suffix" in self.fields):
+            key = "primary" if self.primary == _PMI else "extra_metrics"
+            raise KeyFault([key], f"{_PMI} scores each option with and without its `context`, and with no `suffix`")
+        return self
+
+    def cleaned(self, example: Example) -> Example:
+        """An empty suffix is left out, so that it is no part of a fingerprint."""
+        texts = {role: text for role, text in example.item.texts.items() if text or role != "suffix"}
+        return replace(example, item=replace(example.item, texts=texts))
 
     def read_labels(self, written: Sequence[Written], faults: Faults) -> Sequence[Label | None]:
         return _positions(self, written, faults)
@@ -44,11 +69,49 @@ class Choice(Task):
     def options(cls, item: Item, labels: Sequence[str]) -> dict[Label, str]:
         return dict(enumerate(item.choices))
 
+    @property
+    def costly_metrics(self) -> tuple[str, ...]:
+        return (_PMI,) if _PMI in (self.primary, *self.extra_metrics) else ()
+
+    @classmethod
+    def questions(cls, item: Item, options: Mapping[Label, str], asked: Sequence[str]) -> list[Question]:
+        if suffix := item.texts.get("suffix"):
+            return [Question([suffix], lead=choice) for choice in item.choices]
+        alone = [Question(item.choices, is_prompted=False)] if _PMI in asked else []
+        return [Question(item.choices), *alone]
+
+    @classmethod
+    def ending_for(cls, solved: Example, options: Mapping[Label, str]) -> str:
+        return " ".join(filter(None, [options[solved.label], solved.item.texts.get("suffix")]))
+
     @classmethod
     def answer(cls, item: Item, options: Mapping[Label, str], scores: Sequence[float]) -> Answer:
-        per_character = [total / len(choice) for total, choice in zip(scores, item.choices, strict=True)]
-        best_norm, _ = choose(item, item.choices, per_character)
-        return replace(super().answer(item, options, scores), scores=tuple(scores), prediction_norm=best_norm)
+        """Any further scores are those of the options without the prompt."""
+        scores, alone = scores[: len(options)], scores[len(options) :]
+        lengths = (len(item.texts.get("suffix") or choice) for choice in item.choices)
+        best_norm, _ = choose(item, item.choices, [total / size for total, size in zip(scores, lengths, strict=True)])
+        answer = replace(super().answer(item, options, scores), scores=tuple(scores), prediction_norm=best_norm)
+        if not alone:
+            return answer
+        best_pmi, _ = choose(item, item.choices, [total - own for total, own in zip(scores, alone, strict=True)])
+        return replace(answer, values={"prediction_pmi": best_pmi})
+
+    def target(self, example: Example) -> str:
+        texts = example.item.texts
+        if "suffix" in texts:
+            return f" {texts['suffix']}"
+        option = example.item.choices[int(example.label)]
+        return f" {option}" if texts["context"] else option
+
+    def marked(self, example: Example, row: Prediction) -> Prediction:
+        if not row.scores:
+            return row
+        choices, label, values = example.item.choices, int(example.label), {}
+        if row.values:
+            values[_PMI] = float(choices[int(row.values["prediction_pmi"])] == choices[label])
+        if (copies := choices.count(choices[label])) > 1:
+            values["copies"] = copies
+        return replace(row, logprob=row.scores[label], bytes=len(self.target(example).encode()), values=values or None)
 
     @classmethod
     def prompt_values(cls, item: Item, options: Mapping[Label, str]) -> dict[str, str]:

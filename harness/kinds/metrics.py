@@ -171,8 +171,11 @@ def _averaged(measure: str, average: str, outcomes: Outcomes, weights: Weights) 
     return total / shares
 
 
-Weighing = tuple[Codes, Vector]
-"""For each item, the class within which a metric averages it, and in proportion to what it counts."""
+Weighing = tuple[Codes, Vector] | tuple[Codes, Vector, float]
+"""For each item, the class within which a metric averages it, and in proportion to what it counts.
+
+A metric whose items are not right or wrong adds the smallest change in it that means anything.
+"""
 
 
 def _alike(outcomes: Outcomes) -> Weighing:
@@ -224,6 +227,12 @@ class Definition:
     chance: Callable[[Result, Outcomes], float | None] = _task_chance
     beside: str | None = None
     """A metric without which this one misleads, so that boards show both."""
+    own_chance: float | None = None
+    """For a metric that can rank a task, chance if that is not the task's."""
+    is_loss: bool = False
+    """Whether it is a cost in log-probability, for which a pseudo-log-likelihood can't stand in."""
+    is_geometric: bool = False
+    """Whether it is the exponential of a mean, so that its interval is symmetric in its logarithm."""
 
 
 def mean_of(name: str, floor: float | None = 0.0, lower_is_better: bool | None = False) -> Definition:

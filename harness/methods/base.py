@@ -39,6 +39,11 @@ class Exam:
     labels: tuple[str, ...] = ()
     solved: Sequence[Example] = ()
     language: Language = "en"
+    costly_metrics: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, task: Task, items: Sequence[Item], labels: tuple[str, ...], solved: Sequence[Example]) -> Self:
+        return cls(task.name, task.kind, items, labels, solved, task.language, task.costly_metrics)
 
     @property
     def kind(self) -> Kind:

@@ -17,14 +17,17 @@ _MAX_CHARACTERS_A_TOKEN = 32
 def fit(exam: Exam, item: Item, request: Callable[[Texts], R], counter: TokenCounter) -> tuple[R, bool]:
     """The item's request, with its texts shortened until it fits the window, and whether they had to be.
 
-    Only a text that is too long is cut, never the prompt around it or an option. A choice's context keeps its end,
+    Only a text that is too long is cut, never the prompt around it, an option or a suffix. A context keeps its end,
     where the options continue it; other texts keep their start.
     """
     if counter.fits(whole := request(item.texts)):
         return whole, False
 
     def cut(length: int) -> Texts:
-        return {role: _shorten(text, length, keep_end=role == "context") for role, text in item.texts.items()}
+        return {
+            role: text if role == "suffix" else _shorten(text, length, keep_end=role == "context")
+            for role, text in item.texts.items()
+        }
 
     low, high = 0, min(max(map(len, item.texts.values())), counter.window * _MAX_CHARACTERS_A_TOKEN)
     while low < high:

@@ -25,7 +25,7 @@ class Predict(Asking):
         exam = self.exam
         solved = [[_content(example.item), example.label] for example in exam.solved]
         settings = self.method.hashed("imagination"), exam.kind_name, exam.labels, exam.language, self.seed
-        return digest(settings, list(map(_content, exam.items)), solved)
+        return digest(settings, exam.costly_metrics, list(map(_content, exam.items)), solved)
 
     @cached_property
     def key(self) -> str:

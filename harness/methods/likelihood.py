@@ -1,15 +1,17 @@
 """Which option does the model find likelier after the prompt? Zero-shot or few-shot."""
 
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from harness.backends.requests import Masking, Score, TokenCounter
+from harness.backends.requests import Greedy, Masking, Score, ScoreTexts, TokenCounter
+from harness.kinds.base import Question
 from harness.methods.base import Exam, Prepared, Texts
 from harness.methods.fitting import fit_all
 from harness.methods.imagination import imagined_item
 from harness.methods.own_requests import own_requests
-from harness.methods.prompts import Prompted, prompter, separator
+from harness.methods.prompts import Prompted, join, prompter, separator
 from harness.specs.base import KeyFault, Text, distinct
 from harness.types import Answer, Item, Label
 
@@ -33,18 +35,43 @@ class Likelihood(Prompted):
         return dict(zip(options, self.answers, strict=True)) if exam.kind.HAS_CLAIMS else options
 
     def prepare(self, exam: Exam, counter: TokenCounter, seed: int) -> Prepared[Any]:
+        kind = exam.kind
+        if kind.IS_SCORED_WHOLE:
+            return self._whole_texts(exam)
         if self.template_for(exam.kind_name) is None:
             return own_requests(exam, seed)
-        prompt = prompter(self, exam, seed, lambda example: self.options(exam, example.item)[example.label])
+        prompt = prompter(self, exam, seed, lambda each: kind.ending_for(each, self.options(exam, each.item)))
 
         def request(item: Item, texts: Texts) -> Score:
             context = prompt(item, imagined_item(texts, exam.language) if "elaboration" in texts else texts)
-            options = [separator(context) + words for words in self.options(exam, item).values()]
-            return Score([(context, options)], self.masking, bool(self.chat))
-
-        def read(scores: list[list[float]]) -> list[list[Answer]]:
-            kind, items = exam.kind, zip(exam.items, scores, strict=True)
-            return [[kind.answer(item, self.options(exam, item), sums) for item, sums in items]]
+            questions = kind.questions(item, self.options(exam, item), exam.costly_metrics)
+            return Score([_after(context, question) for question in questions], self.masking, bool(self.chat))
 
         requests, shortened = fit_all(exam, request, counter)
-        return Prepared(Score([each.questions[0] for each in requests], self.masking, bool(self.chat)), read, shortened)
+
+        def read(replies: list[list[float]]) -> list[list[Answer]]:
+            left, answers = iter(replies), []
+            for item, own in zip(exam.items, requests, strict=True):
+                scores = [score for reply in islice(left, len(own.questions)) for score in reply]
+                greedy = [isinstance(score, Greedy) for score in scores]
+                answers.append(
+                    kind.answer_by_likelihood(item, self.options(exam, item), list(map(float, scores)), greedy)
+                )
+            return [answers]
+
+        questions = [question for each in requests for question in each.questions]
+        return Prepared(Score(questions, self.masking, bool(self.chat)), read, shortened)
+
+    def _whole_texts(self, exam: Exam) -> Prepared[list[float]]:
+        def read(scores: list[float]) -> list[list[Answer]]:
+            left = iter(scores)
+            return [[exam.kind.answer(item, {}, list(islice(left, len(item.texts)))) for item in exam.items]]
+
+        texts = [text for item in exam.items for text in item.texts.values()]
+        return Prepared(ScoreTexts(texts, self.masking), read, [False] * len(exam.items))
+
+
+def _after(prompt: str, question: Question) -> tuple[str, list[str]]:
+    """Endings without the prompt keep the space that they have after it, so that they are the same tokens."""
+    context = join(prompt, question.lead) if question.lead else prompt
+    return context if question.is_prompted else "", [separator(context) + ending for ending in question.endings]

@@ -11,7 +11,7 @@ from typing import Any
 from harness.errors import InputError
 from harness.kinds.base import Task
 from harness.results.format import Prediction
-from harness.results.privacy import is_hashed, with_hashed_ids, with_numbered_checkpoints
+from harness.results.privacy import hashed, is_hashed, with_hashed_ids, with_numbered_checkpoints
 from harness.results.store import (
     OVERALL_BEST,
     Record,
@@ -27,6 +27,7 @@ from harness.results.store import (
 )
 from harness.runs.record import data_info, task_info
 from harness.scoring import selection
+from harness.scoring.scales import Scale
 from harness.scoring.summary import grouped, summarise, with_current_intervals
 from harness.specs.shipped import shipped
 from harness.tasks.dataset import Dataset, load_dataset
@@ -126,10 +127,16 @@ def _faults(record: Record, dataset: Dataset, chooses: bool) -> Iterator[str]:
         yield "its dev predictions are not those of the task's dev items"
     if not all(map(_follows_its_score, [*record.predictions, *record.dev])):
         yield "a prediction contradicts its own score"
+    if not (
+        _has_right_sizes(record.predictions, test, dataset.task)
+        and _has_right_sizes(record.dev, dataset.splits.get("dev", []), dataset.task)
+    ):
+        yield "the sizes of its texts are not the task's"
     if key := _first_difference(result.model_dump(), summarise(record).result.model_dump(), 1e-9):
         yield f"{key[1:]} is not what its predictions give"
     eligible = [candidate for candidate in result.candidates if not candidate.screening]
-    if chooses and eligible and result.selected != eligible[selection.best([c.dev for c in eligible])].settings:
+    scores, lower_is_better = [c.dev for c in eligible], Scale.of(result, result.leading).lower_is_better
+    if chooses and eligible and result.selected != eligible[selection.best(scores, lower_is_better)].settings:
         yield "its selected candidate is not the best on dev"
     baselines = dataset.baselines()
     if is_hashed(record.predictions):
@@ -159,7 +166,15 @@ def _covers(
     return len(rows) == len(expected) and found == wanted
 
 
+def _has_right_sizes(rows: Sequence[Prediction], examples: Sequence[Example], task: Task) -> bool:
+    """More bytes would make the same log-probability look better."""
+    sizes = {hashed(example.item.id): len(task.target(example).encode()) for example in examples}
+    return all(row.bytes == sizes.get(hashed(row.id)) for row in rows if row.logprob is not None)
+
+
 def _follows_its_score(row: Prediction) -> bool:
+    if row.logprob is not None and (row.logprob > 0 or (row.scores and row.logprob not in row.scores)):
+        return False
     if row.readings:
         return row.source in row.readings and row.prediction == row.readings[row.source].judged
     if row.scores:

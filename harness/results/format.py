@@ -193,6 +193,9 @@ class Result(StoredPart):
     threshold: float | None = None
     slices: dict[str, dict[str, Slice]] = {}
     chance: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """On the metrics that run from 0 to 1."""
+    masking: Literal["within-word", "token"] | None = None
+    """Set if its log-probabilities are a masked LM's pseudo-log-likelihoods."""
     baselines: dict[str, dict[str, Metric]] = {}
     probe: ProbeInfo | None = None
     readings: dict[str, dict[str, Metric]] = {}
@@ -274,6 +277,10 @@ class Prediction:
     score: float | None = None
     scores: tuple[float, ...] | None = None
     prediction_norm: int | None = None
+    logprob: float | None = None
+    """Of the text, or of the right answer, in nats."""
+    bytes: Annotated[int, Field(gt=0)] | None = None
+    """The size of that in UTF-8."""
     truncated: bool = False
     tied: bool = False
     slices: dict[str, str] | None = None

@@ -35,11 +35,11 @@ def wants_overall_best(submission: Submission, datasets: Sequence[Dataset]) -> b
 
 def overall_best(evaluations: Sequence[Evaluation]) -> Settings | None:
     """The one candidate with the best mean dev score over the tasks, if there is anything to choose."""
-    tables = [[attempt.candidate for attempt in evaluation.dev] for evaluation in evaluations]
+    tables = [evaluation.dev for evaluation in evaluations]
     if len(tables) < 2 or any(len(table) < 2 for table in tables):
         return None
-    totals = [sum(candidate.dev or 0 for candidate in column) for column in zip(*tables, strict=True)]
-    return tables[0][selection.best(totals)].settings
+    totals = [sum(attempt.merit or 0 for attempt in column) for column in zip(*tables, strict=True)]
+    return tables[0][selection.best(totals)].candidate.settings
 
 
 class Answering(TaskFlow):
@@ -78,7 +78,7 @@ class Answering(TaskFlow):
                 self.title(f"predict {self.task.name} {split}", origin, seed),
                 model,
                 method,
-                Exam(self.task.name, self.task.kind, items, self.dataset.labels, solved, self.task.language),
+                Exam.of(self.task, items, self.dataset.labels, solved),
                 seed if solved or self.samples else 0,
             )
             for (origin, seed, model), items in zip(runs, versions, strict=True)
@@ -97,7 +97,7 @@ class Answering(TaskFlow):
                 for variant, answers in zip(method.variants(type(self.task)), output.answers, strict=True):
                     candidate = Candidate(settings=dict(origin) | ({"sentences": cut} if cut else {}) | variant)
                     attempt = attempts.setdefault(tuple(candidate.settings.values()), Attempt(candidate))
-                    attempt.rows.extend(predictions(examples, answers[part], seed))
+                    attempt.rows.extend(map(self.task.marked, examples, predictions(examples, answers[part], seed)))
                     attempt.items.extend(map(grader.shown if grader else _with_reply, items[part], answers[part]))
         if split == "dev":
             self.score_on_dev(list(attempts.values()))

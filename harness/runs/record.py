@@ -78,7 +78,7 @@ def bare_result(submission: Submission, task: Task, status: stored.Status, error
             title=submission.title or submission.name,
             description=submission.description,
             reference=_reference("submissions", submission),
-            regime=_regime(submission, task),
+            regime=_regime(submission.for_task(task), task),
             spec=submission.resolved(),
         ),
     )
@@ -109,6 +109,7 @@ def complete_record(
         "data": data_info(dataset),
         "seeds": list(evaluation.seeds),
         "one_sample": evaluation.is_random and len(evaluation.seeds) == 1,
+        "masking": next((output.masking for output in outputs if output.masking), None),
         "selected": evaluation.test.candidate.settings,
         "candidates": [attempt.candidate for attempt in evaluation.dev],
         "counts": stored.Counts(empty_elaborations=sum(map(lacks_elaboration, evaluation.test.items))),

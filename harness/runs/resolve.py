@@ -54,7 +54,7 @@ def resolve_submission(submission: Submission, tasks: Sequence[Task], grants: Gr
         checkpoints = spec.candidates(model)
     with blaming(submission, ["method", "imagination", "model"]):
         elaborator = imagination.model.resolve(grants, 0) if imagination and imagination.model else None
-    flows = {task.name: submission.method.own_flow(submission, task, model) for task in tasks}
+    flows = {task.name: submission.for_task(task).method.own_flow(submission, task, model) for task in tasks}
     return ResolvedSubmission(submission, {0: model} | models, elaborator, checkpoints, hashes, flows)
 
 

@@ -12,7 +12,7 @@ from harness.jobs.driver import Flow, Launcher, drive
 from harness.jobs.launchers import images, launcher_for
 from harness.jobs.options import Options
 from harness.jobs.pruning import live_run
-from harness.kinds.base import Task
+from harness.kinds.base import Task, kind_of
 from harness.results.format import Result
 from harness.results.store import OVERALL_BEST, displaced_results, locked, result_folders, set_aside, write_record
 from harness.results.texts import load_texts, save_texts
@@ -118,7 +118,8 @@ def _evaluate(ready: dict[Report, Ready], launcher: Launcher, options: Options) 
             report.checkpoints += outcome.checkpoints
             done[report].append(outcome)
             answer, *others = {row.prediction for row in outcome.test.rows}
-            if answer is not None and not others and len(outcome.test.rows) > 1 and not outcome.test.rows[0].values:
+            has_answers = kind_of(report.results[name]).has_answers(report.results[name])
+            if answer is not None and not others and len(outcome.test.rows) > 1 and has_answers:
                 report.sole_answers[name] = answer
         except HarnessError as error:
             report.errors.append(error)

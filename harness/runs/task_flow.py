@@ -32,13 +32,15 @@ Checkpoints = dict[Origin, dict[int, Model]]
 """For each origin, the model of each seed."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Attempt:
     """One candidate's predictions on one split, for all seeds, and the items as the model saw them."""
 
     candidate: Candidate
     rows: list[Prediction] = field(default_factory=list)
     items: list[Item] = field(default_factory=list)
+    merit: float | None = None
+    """Its dev score, turned so that higher is better."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Evaluation:
 
 
 def best_settings(attempts: Sequence[Attempt]) -> Settings:
-    return attempts[selection.best([attempt.candidate.dev for attempt in attempts])].candidate.settings
+    return attempts[selection.best([attempt.merit for attempt in attempts])].candidate.settings
 
 
 def only(checkpoints: Checkpoints, settings: Settings) -> Checkpoints:
@@ -66,7 +68,7 @@ def only(checkpoints: Checkpoints, settings: Settings) -> Checkpoints:
 class TaskFlow:
     def __init__(self, resolved: ResolvedSubmission, dataset: Dataset) -> None:
         self.resolved, self.dataset = resolved, dataset
-        self.submission, self.task = resolved.submission, dataset.task
+        self.submission, self.task = resolved.submission.for_task(dataset.task), dataset.task
         self.samples = self.submission.samples or has_sampling([example.item for example in dataset.splits["test"]])
         self.is_random = self.samples or self.submission.is_random
         self.seeds = tuple(sorted(self.submission.seeds)) if self.is_random else (0,)
@@ -91,7 +93,7 @@ class TaskFlow:
         return found
 
     def train(self, number: int, starts: Checkpoints) -> Flow[Checkpoints]:
-        """Each option of a stage, from each start. A stage passes on its best checkpoint, or else its last."""
+        """Each option of a stage, from each start. Unless dev is to choose, a stage passes on its best or last one."""
         recipe, dataset = self.submission.training, self.dataset
         grid, action = recipe[number], f"train {recipe[number].first.stage}"
         content, items = self.resolved.corpus_hashes[number], None
@@ -106,13 +108,14 @@ class TaskFlow:
                 title, keys = self.title(action, origin, seed), ("training", number)
                 runs.append((origin, Train(title, cast(LocalModel, model), stage, content, items, seed, keys)))
         outputs = yield from self.run("train", [job for _, job in runs])
-        offers_all = grid is recipe[-1] and grid.first.KEEPS_EVERY_CHECKPOINT
+        is_named = grid is recipe[-1] and grid.first.KEEPS_EVERY_CHECKPOINT
+        offers_all = is_named and "dev" in dataset.splits
         found: Checkpoints = {}
         for (origin, job), output in zip(runs, outputs, strict=True):
             assert output.training
             self.training.append(output.training.model_copy(update={"settings": dict(origin)}))
             for checkpoint in output.training.kept[0 if offers_all else -1 :]:
-                named = (("checkpoint", checkpoint.name), *origin) if offers_all else origin
+                named = (("checkpoint", checkpoint.name), *origin) if is_named else origin
                 found.setdefault(named, {})[job.seed] = job.trained(output, checkpoint)
         return found
 
@@ -121,9 +124,9 @@ class TaskFlow:
         if not any(output.is_stand_in for _, output in self.outputs.values()):
             for attempt in attempts:
                 metrics = self.task.metrics(None, seeds := outcomes_by_seed(attempt.rows))
-                attempt.candidate.dev = selection.dev_score(
-                    metrics[leading_metric(self.task.primary_metric, metrics)], seeds
-                )
+                metric = metrics[leading_metric(self.task.primary_metric, metrics)]
+                attempt.candidate.dev = selection.dev_score(metric, seeds)
+                attempt.merit = selection.merit(attempt.candidate.dev, metric.lower_is_better)
 
     def evaluation(
         self, dev: list[Attempt], test: Attempt, chosen: Checkpoints, probe: ProbeInfo | None = None

@@ -1,5 +1,6 @@
 """Which predictions and items changed between two results on the same items."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -9,6 +10,7 @@ from harness.scoring.summary import grouped
 
 _DECIMALS = 3
 """Beyond these, a value depends on the machine."""
+_RELATIVE_NOISE = 1e-5
 
 
 def changed_predictions(before: Sequence[Prediction], after: Sequence[Prediction]) -> int:
@@ -17,21 +19,28 @@ def changed_predictions(before: Sequence[Prediction], after: Sequence[Prediction
 
 def _unmatched(rows: Sequence[Prediction], others: Sequence[Prediction]) -> int:
     """A prediction must equal that of the same seed; or, where the other side lacks that seed, that of any."""
-    by_seed = {(row.id, row.seed): _answer(row) for row in others}
-    given = {(item, answer) for (item, _), answer in by_seed.items()}
-    return sum(
-        by_seed[row.id, row.seed] != _answer(row)
-        if (row.id, row.seed) in by_seed
-        else (row.id, _answer(row)) not in given
-        for row in rows
-    )
+    by_item, count = grouped(others, lambda row: row.id), 0
+    for row in rows:
+        given = by_item.get(row.id, [])
+        same_seed = [other for other in given if other.seed == row.seed]
+        count += not any(_agree(row, other) for other in same_seed or given)
+    return count
+
+
+def _agree(row: Prediction, other: Prediction) -> bool:
+    """Without options to choose among, the log-probability is itself the answer."""
+    is_close = math.isclose(row.logprob or 0, other.logprob or 0, rel_tol=_RELATIVE_NOISE, abs_tol=10**-_DECIMALS)
+    if not (row.scores or other.scores or is_close):
+        return False
+    own, others = row.values or {}, other.values or {}
+    differ = (round(own[name], _DECIMALS) != round(others[name], _DECIMALS) for name in own.keys() & others.keys())
+    return _answer(row) == _answer(other) and not any(differ)
 
 
 def _answer(row: Prediction) -> object:
     """A result holds no written text, but what was counted in it changes with it."""
-    values = frozenset((name, round(value, _DECIMALS)) for name, value in (row.values or {}).items())
     ngrams = row.readings[row.source].ngrams if row.readings and row.source else None
-    return row.prediction, row.prediction_norm, values, ngrams
+    return row.prediction, row.prediction_norm, ngrams
 
 
 def flipped_items(

@@ -1,6 +1,6 @@
 """How much a task's items can tell, judged from how they fall into groups and classes, whatever the answers are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -30,8 +30,10 @@ class Design:
     testable: bool
 
     @classmethod
-    def of(cls, groups: Codes, classes: Codes, weights: Vector) -> "Design":
-        """From each item's group, its class, and its weight in the metric."""
+    def of(cls, groups: Codes, classes: Codes, weights: Vector, resolution: float | None = None) -> "Design":
+        """From each item's group, its class, and its weight in the metric. With a `resolution`, no item flips."""
+        if resolution is not None:
+            return replace(cls.of(groups, classes, weights), step=resolution, rare_step=0, weakness="groups")
         plain_groups = _effective(np.bincount(groups))
         counted = weights > 0
         if not counted.any():

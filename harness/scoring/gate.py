@@ -18,6 +18,7 @@ from harness.scoring.changes import changed_predictions, flipped_items
 from harness.scoring.design import Cause
 from harness.scoring.differences import Difference, difference, fall_to_chance, holm
 from harness.scoring.intervals import ALPHA, estimate
+from harness.scoring.scales import masking_of
 from harness.scoring.summary import as_metric
 
 Verdict = Literal[
@@ -59,6 +60,8 @@ class TaskComparison(BaseModel):
     changed: int | None = None
     now_right: list[str] = []
     now_wrong: list[str] = []
+    is_graded: bool = False
+    """Whether those items are better and worse by degrees, and not right and wrong."""
     one_sample: bool = False
 
     @property
@@ -97,7 +100,7 @@ def compare(
     metric: str | None = None,
 ) -> Comparison:
     if not 0 <= margin < 1:
-        raise InputError("scores run from 0 to 1, so write a margin of 0.02 for two points")
+        raise InputError("most scores run from 0 to 1, so write a margin of 0.02 for two points")
     whole_base, whole_new = read_submission(base_folder), read_submission(new_folder)
     for task in only:
         if task not in whole_base:
@@ -194,12 +197,19 @@ def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, 
     described = new.result if new.result.higher_is_better else base.result
     first, second = (kind_of(described).metrics(described, seeds) for seeds in outcomes)
     shared = [name for name in first if name in second and name != "pearson_r"]
+    if not shared:
+        raise InputError(f"{task.name}: these results have no metric in common; run both with the same method")
     metric = metric or leading_metric(task.primary, shared)
     if metric not in shared:
         raise InputError(f"{task.name}: these results can't be compared on {quote(metric)}; {suggest(metric, shared)}")
+    if masking_of(base.result, metric) != masking_of(new.result, metric):
+        raise InputError(
+            f"{task.name}: a masked LM's {metric} comes from pseudo-log-likelihoods, and compares only with that of "
+            "another masked LM with the same `masking`; leave the task out with --task"
+        )
     definition = first[metric]
     old, fresh = estimate(definition, outcomes[0]), estimate(second[metric], outcomes[1])
-    if not math.isfinite(old.value):
+    if not (math.isfinite(old.value) and math.isfinite(fresh.value)):
         raise InputError(f"{task.name}: {metric} is undefined on these {old.items} items; run both on more of them")
     if (lower_is_better := definition.lower_is_better) is None:
         raise InputError(
@@ -221,6 +231,7 @@ def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, 
         changed=changed_predictions(before, after),
         now_right=now_right,
         now_wrong=now_wrong,
+        is_graded=any(abs(definition.merit(row)) not in (0, 1) for row in before),
         one_sample=base.result.one_sample or new.result.one_sample,
     )
     chance = definition.chance(base.result, outcomes[0][0])

@@ -14,6 +14,7 @@ from harness.scoring.design import Cause, weakest
 from harness.scoring.differences import Difference, holm, is_mostly_seeds, paired_spread
 from harness.scoring.intervals import ALPHA, Estimate, Seeds, Spread, interval, pooled, with_seeds
 from harness.scoring.overlap import Overlap
+from harness.scoring.scales import Scale
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -25,7 +26,7 @@ ScoreInterval = tuple[float, float, float]
 @dataclass(frozen=True)
 class Ranking:
     differences: Differences
-    """For each pair of rows, in both orders, the first minus the second."""
+    """For each pair of rows, in both orders, how much better the first is than the second."""
     p: dict[tuple[str, str], float]
     """Corrected for all comparisons on the board."""
 
@@ -62,12 +63,14 @@ def rank_together(columns: Mapping[K, Differences]) -> dict[K, Ranking]:
     return rankings
 
 
-def normalised_mean(scores: Sequence[ScoreInterval], chances: Sequence[float], correlation: Vector) -> ScoreInterval:
+def normalised_mean(scores: Sequence[ScoreInterval], scales: Sequence[Scale], correlation: Vector) -> ScoreInterval:
     """The mean over tasks on a scale where chance is 0 and a perfect score is 1.
 
     The distances to the ends of the tasks' intervals add as standard errors do (Zou and Donner 2008).
     """
-    values, lows, highs = (np.array(scores).T - chances) / (1 - np.array(chances)) / len(scores)
+    chances, spans = np.array([(scale.chance, scale.span) for scale in scales]).T
+    values, *ends = (np.array(scores).T - chances) / spans / len(scores)
+    lows, highs = np.sort(ends, axis=0)
     value = math.fsum(values)
     below, above = (
         math.sqrt(_summed_variance(distances, correlation)) for distances in (values - lows, highs - values)
@@ -89,25 +92,31 @@ class Overall:
     overlap: Overlap
 
     @cached_property
-    def scales(self) -> Vector:
-        return np.array([1 / (1 - chance) / len(self.tasks) for chance in self.chances])
+    def scales(self) -> list[Scale]:
+        pairs = zip(self.chances, self.tasks, strict=True)
+        return [Scale(chance, bool(task.definition.lower_is_better)) for chance, task in pairs]
+
+    @cached_property
+    def weights(self) -> Vector:
+        """What a rise in each task's score adds to the mean. It is negative where lower is better."""
+        return np.array([1 / scale.span / len(self.tasks) for scale in self.scales])
 
     @cached_property
     def correlation(self) -> Vector:
-        return self.overlap.correlation([task.influence for task in self.tasks])
+        return self._correlation([task.influence for task in self.tasks])
 
     @cached_property
     def seeds(self) -> Seeds:
         by_task = np.array(np.broadcast_arrays(*(task.seeds.values for task in self.tasks)))
-        item_noise = self.scales * np.sqrt([task.seeds.item_noise for task in self.tasks])
+        item_noise = abs(self.weights) * np.sqrt([task.seeds.item_noise for task in self.tasks])
         return Seeds(
-            self.scales @ (by_task - np.array(self.chances)[:, None]), _summed_variance(item_noise, self.correlation)
+            self.weights @ (by_task - np.array(self.chances)[:, None]), _summed_variance(item_noise, self.correlation)
         )
 
     @cached_property
     def score(self) -> ScoreInterval:
         fixed = [replace(task, seeds=Seeds(np.array([task.value]))) for task in self.tasks]
-        value, low, high = normalised_mean([(t.value, *interval(t)) for t in fixed], self.chances, self.correlation)
+        value, low, high = normalised_mean([(t.value, *interval(t)) for t in fixed], self.scales, self.correlation)
         df = self._spread([Spread(float(t.influence @ t.influence), t.design.df) for t in fixed], self.correlation).df
         below, above = (
             with_seeds(Spread((distance / Spread(1, df).margin()) ** 2, df), self.seeds).margin()
@@ -117,21 +126,25 @@ class Overall:
 
     def minus(self, other: "Overall") -> Difference:
         pairs = list(zip(self.tasks, other.tasks, strict=True))
-        correlation = self.overlap.correlation([own.influence - others.influence for own, others in pairs])
+        correlation = self._correlation([own.influence - others.influence for own, others in pairs])
         groups = self._spread([paired_spread(*pair) for pair in pairs], correlation)
         spread = with_seeds(groups, self.seeds, other.seeds)
         design = weakest(*(task.design for pair in pairs for task in pair))
         return Difference(
             value=float(self.seeds.values.mean() - other.seeds.values.mean()),
             spread=spread,
-            limit=float(self.scales.sum()),
+            limit=float(self.weights.sum()) if all(task.is_bounded for task in self.tasks) else math.inf,
             testable=design.testable,
             weakness="seeds" if design.testable and is_mostly_seeds(spread, groups) else design.weakness,
         )
 
+    def _correlation(self, influences: Sequence[Vector]) -> Vector:
+        turned = [np.sign(weight) * own for weight, own in zip(self.weights, influences, strict=True)]
+        return self.overlap.correlation(turned)
+
     def _spread(self, by_task: Sequence[Spread], correlation: Vector) -> Spread:
         """Copies of a task add no degrees of freedom, so those fall as the shared items raise the variance."""
-        parts = [Spread(task.variance * scale**2, task.df) for task, scale in zip(by_task, self.scales, strict=True)]
+        parts = [Spread(task.variance * weight**2, task.df) for task, weight in zip(by_task, self.weights, strict=True)]
         apart = pooled(parts)
         variance = _summed_variance(np.array([part.error for part in parts]), correlation)
         df = max(apart.df * apart.variance / variance if variance else apart.df, min(part.df for part in parts))

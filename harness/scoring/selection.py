@@ -20,9 +20,15 @@ def defined(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def best(scores: Sequence[float | None]) -> int:
-    """The position of the highest score; of equal ones, the first."""
-    return max(range(len(scores)), key=lambda index: -np.inf if (s := scores[index]) is None else round(s, 12))
+def merit(score: float | None, lower_is_better: bool | None) -> float | None:
+    """The score, turned so that higher is better."""
+    return -score if lower_is_better and score is not None else score
+
+
+def best(scores: Sequence[float | None], lower_is_better: bool | None = False) -> int:
+    """The position of the best score; of equal ones, the first."""
+    merits = [merit(score, lower_is_better) for score in scores]
+    return max(range(len(merits)), key=lambda index: -np.inf if (m := merits[index]) is None else round(m, 12))
 
 
 def fold_weights(dev: Sequence[Prediction]) -> Vector:
@@ -41,7 +47,7 @@ def cross_validated(metric: Definition, candidates: Sequence[Sequence[Outcomes]]
     """Choose on four folds and score on the fifth, in turn: the dev score without the luck of having been chosen."""
     on_rest = [fold_scores(metric, seeds, 1 - folds) for seeds in candidates]
     on_fold = [fold_scores(metric, seeds, folds) for seeds in candidates]
-    scores = [on_fold[best([rest[fold] for rest in on_rest])][fold] for fold in range(FOLDS)]
+    scores = [on_fold[best([rest[fold] for rest in on_rest], metric.lower_is_better)][fold] for fold in range(FOLDS)]
     known = [score for score in scores if score is not None]
     return sum(known) / len(known) if known else None
 

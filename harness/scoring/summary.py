@@ -16,6 +16,7 @@ from harness.scoring import selection
 from harness.scoring.intervals import Estimate, estimate, interval
 
 K = TypeVar("K")
+_LARGEST_LOG_MARGIN = 100
 
 
 def grouped(rows: Iterable[Prediction], key: Callable[[Prediction], K]) -> dict[K, list[Prediction]]:
@@ -36,7 +37,7 @@ def summarise(record: Record) -> Record:
     counts = Counts(
         truncated=sum(row.truncated for row in rows),
         tied=sum(row.tied for row in rows),
-        unanswered=sum(row.prediction is None and not row.readings for row in rows),
+        unanswered=sum(row.prediction is None and row.logprob is None and not row.readings for row in rows),
         empty_elaborations=result.counts.empty_elaborations,
     )
     result = result.model_copy(update={"threshold": threshold, "counts": counts, **_scores(record, threshold)})
@@ -68,7 +69,8 @@ def _scores(record: Record, threshold: float | None) -> dict[str, object]:
 
     def metrics(part: Sequence[Prediction], only: Collection[str] | None = None) -> dict[str, Metric]:
         seeds = outcomes_by_seed(part)
-        definitions = kind.metrics(result, seeds) | {name: METRICS[name] for name in task.extra_metrics}
+        extra = {name: METRICS[name] for name in task.extra_metrics if name in METRICS}
+        definitions = kind.metrics(result, seeds) | extra
         if threshold is not None and part is rows:
             definitions["accuracy_at_threshold"] = Definition(partial(accuracy_at, threshold))
         names = definitions if only is None else [name for name in only if name in definitions]
@@ -124,6 +126,9 @@ def as_metric(estimate: Estimate, name: str = "") -> Metric:
     if not math.isfinite(estimate.value):
         return Metric(value=None, low=None, high=None)
     low, high = interval(estimate)
+    if estimate.definition.is_geometric:
+        factor = math.exp(min((high - estimate.value) / estimate.value, _LARGEST_LOG_MARGIN))
+        low, high = estimate.value / factor, estimate.value * factor
     return Metric(
         value=estimate.value,
         low=low,

@@ -8,10 +8,11 @@ from dataclasses import replace
 from harness.kinds.base import kind_of
 from harness.results.format import Metric
 from harness.scoring.ranking import ScoreInterval, normalised_mean
+from harness.scoring.scales import Scale
 from harness.site.boards import Board, Column, Standing
 from harness.site.charts import Chart, Point, Series, linear_axis, log_axis
 from harness.site.entries import Entry, SubmissionRow, TaskResults
-from harness.site.tables import Cell, Line, Table, metric_name
+from harness.site.tables import Cell, Line, Table, directed_name, metric_name
 
 _NUDGE_PIXELS = 15
 _MAX_NUDGE_PIXELS = 50
@@ -33,7 +34,12 @@ def setting_cell(row: SubmissionRow, tasks: list[TaskResults]) -> Cell:
     seeds = (
         "one seed" if row.latest.one_sample else f"{len(row.latest.seeds)} seeds" if len(row.latest.seeds) > 1 else ""
     )
-    notes = [str(method.get("name", "")), "imagination" if "imagination" in method else "", seeds]
+    results = [row.entries[task.name].result for task in tasks if task.name in row.entries]
+    whole = [kind_of(result).IS_SCORED_WHOLE for result in results]
+    methods = dict.fromkeys("likelihood" if is_whole else str(method.get("name", "")) for is_whole in whole)
+    imagines = "imagination" in method and not all(whole)
+    is_masked = any(result.masking for result in results)
+    notes = [*methods, "masked" if is_masked else "", "imagination" if imagines else "", seeds]
     return Cell(regime, note=", ".join(filter(None, notes)))
 
 
@@ -46,11 +52,11 @@ def score_cell(entry: Entry | None, metric: str, column: Column) -> Cell:
         unanswered = f"{result.counts.unanswered:,} unanswered" if result.counts.unanswered else ""
         note = ", ".join(filter(None, [unanswered, _untested_note(column, name)]))
         cell = Cell(value=value, low=low, high=high, rank=column.ranks[name], note=note, href=entry.items_page)
-        return replace(cell, at_chance=low <= (result.chance or 0))
+        return replace(cell, at_chance=column.scale.is_at_chance(low, high))
     if not entry.unranked:
         return Cell(note=f"gives no {metric_name(metric)}")
     cell = Cell.of(result.metrics.get(metric) if result.status == "complete" else None, f"unranked: {entry.unranked}")
-    return replace(cell, href=entry.items_page, at_chance=cell.low is not None and cell.low <= (result.chance or 0))
+    return replace(cell, href=entry.items_page, at_chance=Scale.of(result, metric).is_at_chance(cell.low, cell.high))
 
 
 def _untested_note(column: Column, name: str) -> str:
@@ -66,7 +72,7 @@ def baseline_scores(task: TaskResults, metric: str) -> dict[str, ScoreInterval]:
     if task.reference.status != "complete":
         return {}
     found = {name: _score(score) for name, score in kind_of(task.reference).controls(task.reference, metric).items()}
-    return {"Chance": (task.chance,) * 3} | {name: score for name, score in found.items() if score}
+    return {"Chance": (task.scale(metric).chance,) * 3} | {name: score for name, score in found.items() if score}
 
 
 def _score(metric: Metric | None) -> ScoreInterval | None:
@@ -82,11 +88,14 @@ def baseline_cell(score: ScoreInterval | None) -> Cell:
     return Cell(value=value, low=low, high=high) if low < high else Cell(value=value)
 
 
+def metric_title(standing: Standing, task: TaskResults) -> str:
+    return directed_name(standing.metrics[task.name], standing.tasks[task.name].scale.lower_is_better)
+
+
 def board_table(board: Board, standing: Standing, name: str | None) -> Table:
     header = [Cell("Submission"), Cell("Rank"), *([Cell("Overall", note="chance is 0")] if standing.overall else [])]
     header += [
-        Cell(task.reference.task.title, href=task.page, note=metric_name(standing.metrics[task.name]))
-        for task in board.tasks
+        Cell(task.reference.task.title, href=task.page, note=metric_title(standing, task)) for task in board.tasks
     ]
     header += [Cell(task.reference.task.title, note=metric_name(name)) for task, name in _companions(board, standing)]
     leading = standing.leading
@@ -125,8 +134,8 @@ def _baselines(board: Board, standing: Standing) -> Iterator[Line]:
         scores = [scores.get(name) for scores in by_task]
         if standing.overall:
             known = [score for score in scores if score]
-            chances = [task.chance for task in board.tasks]
-            scores.insert(0, normalised_mean(known, chances, standing.correlation) if known == scores else None)
+            scales = [standing.tasks[task.name].scale for task in board.tasks]
+            scores.insert(0, normalised_mean(known, scales, standing.correlation) if known == scores else None)
         scores += [baseline_scores(task, metric).get(name, (0.0,) * 3) for task, metric in _companions(board, standing)]
         yield [Cell(name), Cell(), *map(baseline_cell, scores), Cell("baseline")]
 
@@ -147,7 +156,7 @@ def size_chart(board: Board) -> Chart | None:
         seen[place] += 1
         row = board.rows[name]
         series.append(Series(row.title, [Point(math.log10(sizes[name]), *scores[name])], row.page, nudge))
-    chance = 0.0 if standing.overall else board.tasks[0].chance
-    title = "Overall score" if standing.overall else metric_name(board.tasks[0].metrics[0])
+    chance = standing.leading.scale.drawn_chance
+    title = "Overall score" if standing.overall else metric_title(standing, board.tasks[0])
     y = linear_axis(title, [chance, *(end for name in sizes for end in scores[name])])
     return Chart(f"{board.title}: score against model size, with 95% intervals", x, y, series, chance)

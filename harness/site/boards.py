@@ -9,10 +9,11 @@ import numpy as np
 
 from harness.kinds.metrics import Vector
 from harness.scoring.design import Cause
-from harness.scoring.differences import difference, fall_to_chance
+from harness.scoring.differences import Difference, difference, fall_to_chance
 from harness.scoring.intervals import Estimate, interval
 from harness.scoring.overlap import Overlap
 from harness.scoring.ranking import Differences, Overall, Ranking, ScoreInterval, pairwise, rank_together
+from harness.scoring.scales import Scale
 from harness.site.entries import SubmissionRow, TaskResults, slug
 
 
@@ -24,10 +25,12 @@ class Column:
     ranking: Ranking
     falls: dict[str, float]
     """For each row, the fall to chance that a test of it must be able to detect."""
+    scale: Scale
 
     @cached_property
     def order(self) -> list[str]:
-        return sorted(self.scores, key=lambda name: (-self.scores[name][0], name))
+        """The best row first."""
+        return sorted(self.scores, key=lambda name: (-self.scores[name][0] / self.scale.span, name))
 
     @cached_property
     def ranks(self) -> dict[str, int]:
@@ -62,7 +65,7 @@ class Board:
     tasks: list[TaskResults]
     rows: dict[str, SubmissionRow]
     standings: list[Standing]
-    """On the primary metrics; and if a row's method can't give those, a second one on metrics that all rows have."""
+    """On the primary metrics; and if a row's method can't give those, a second one on those that it has."""
 
 
 def make_boards(tasks: Sequence[TaskResults]) -> list[Board]:
@@ -91,33 +94,43 @@ def _standings(tasks: Sequence[TaskResults]) -> list[Standing]:
     scores: dict[tuple[int, str | None], dict[str, ScoreInterval]] = {}
     falls: dict[tuple[int, str | None], dict[str, float]] = {}
     differences: dict[tuple[int, str | None], Differences] = {}
+    scales: dict[tuple[int, str | None], Scale] = {}
     correlations = []
     for number, metrics in enumerate(choices):
         found = {task.name: _estimates(task, metrics[task.name]) for task in tasks}
         for task in tasks:
             key, rows = (number, task.name), found[task.name]
             scores[key] = {row: (each.value, *interval(each)) for row, each in rows.items()}
-            falls[key] = {row: fall_to_chance(each, task.chance) for row, each in rows.items()}
-            differences[key] = pairwise(rows, difference)
+            scale = scales[key] = task.scale(metrics[task.name])
+            falls[key] = {row: fall_to_chance(each, scale.chance, scale.lower_is_better) for row, each in rows.items()}
+            differences[key] = pairwise(rows, _improvement)
         overall = {}
         if len(tasks) > 1:
-            overall = _overall(tasks, found)
+            overall = _overall(tasks, found, [scales[number, task.name].chance for task in tasks])
+            scales[number, None] = Scale(0)
             scores[number, None] = {row: each.score for row, each in overall.items()}
             falls[number, None] = dict.fromkeys(overall, 1.0)
             differences[number, None] = pairwise(overall, Overall.minus)
         correlations.append(np.mean([each.correlation for each in overall.values()] or [np.eye(len(tasks))], axis=0))
-    columns = {key: Column(scores[key], ranking, falls[key]) for key, ranking in rank_together(differences).items()}
+    rankings = rank_together(differences)
+    columns = {key: Column(scores[key], ranking, falls[key], scales[key]) for key, ranking in rankings.items()}
     return [
         Standing(metrics, {name: columns[number, name] for name in metrics}, columns.get((number, None)), correlation)
         for number, (metrics, correlation) in enumerate(zip(choices, correlations, strict=True))
     ]
 
 
+def _improvement(first: Estimate, second: Estimate) -> Difference:
+    return difference(second, first) if first.definition.lower_is_better else difference(first, second)
+
+
 def _estimates(task: TaskResults, metric: str) -> dict[str, Estimate]:
     return {entry.row.name: entry.estimates[metric] for entry in task.entries if metric in entry.estimates}
 
 
-def _overall(tasks: Sequence[TaskResults], found: Mapping[str, Mapping[str, Estimate]]) -> dict[str, Overall]:
+def _overall(
+    tasks: Sequence[TaskResults], found: Mapping[str, Mapping[str, Estimate]], chances: Sequence[float]
+) -> dict[str, Overall]:
     """Only for rows that are ranked on every task."""
     by_row = {
         row: [found[task.name][row] for task in tasks]
@@ -127,4 +140,4 @@ def _overall(tasks: Sequence[TaskResults], found: Mapping[str, Mapping[str, Esti
     if not by_row:
         return {}
     overlap = Overlap.of(next(iter(by_row.values())))
-    return {row: Overall(own, [task.chance for task in tasks], overlap) for row, own in by_row.items()}
+    return {row: Overall(own, chances, overlap) for row, own in by_row.items()}

@@ -16,9 +16,10 @@ class Axis:
         return round(100 * (value - self.start) / (self.stop - self.start), 2)
 
 
-def linear_axis(title: str, values: Iterable[float]) -> Axis:
+def linear_axis(title: str, values: Iterable[float | None]) -> Axis:
     """From a round number below the values to one above them, in at most six steps."""
-    low, high = min(values := list(values)), max(values)
+    known = [value for value in values if value is not None]
+    low, high = min(known), max(known)
     rough = (high - low or abs(high) or 1) / 4
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * size for size in (1, 2, 5, 10) if power * size >= rough)
@@ -89,4 +90,4 @@ class Bar:
 class IntervalPlot:
     axis: Axis
     bars: Sequence[Bar]
-    chance: float
+    chance: float | None

@@ -26,6 +26,7 @@ from harness.results.store import (
     submission_folders,
 )
 from harness.scoring.intervals import Estimate, estimate
+from harness.scoring.scales import Scale, masking_of
 from harness.scoring.summary import with_current_intervals
 from harness.specs.shipped import shipped
 from harness.types import Label
@@ -95,9 +96,8 @@ class TaskResults:
     def page(self) -> str:
         return f"task.{slug(self.name)}.html"
 
-    @property
-    def chance(self) -> float:
-        return 0.5 if self.reference.chance is None else self.reference.chance
+    def scale(self, metric: str) -> Scale:
+        return Scale.of(self.reference, metric)
 
     @property
     def overlap(self) -> int:
@@ -205,6 +205,17 @@ def _measure_task(task: TaskResults, hashes_ids: bool) -> None:
             if not entry.unranked and items != expected:
                 entry.unranked = "other items"
             _measure(entry, task, predictions)
+    _rank_one_sort_of_likelihood(task)
+
+
+def _rank_one_sort_of_likelihood(task: TaskResults) -> None:
+    """Losses are ranked among decoders or, if there is none, among the masked LMs of the commonest masking."""
+    sorts = {entry: masking_of(entry.result, entry.result.leading) for entry in task.entries if not entry.unranked}
+    counts = Counter(sort for entry, sort in sorts.items() if task.metrics[0] in entry.estimates)
+    ranked = None if None in counts else max(sorted(counts, key=str), key=counts.__getitem__, default=None)
+    for entry, sort in sorts.items():
+        if sort and sort != ranked:
+            entry.unranked, entry.estimates = f"pseudo-log-likelihood ({sort})", {}
 
 
 def _reference(entries: Sequence[Entry]) -> Result:

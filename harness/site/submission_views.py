@@ -7,9 +7,10 @@ from dataclasses import replace
 import yaml
 
 from harness.results.format import Candidate, Counts, Result, Training, describe
+from harness.scoring.scales import Scale
 from harness.site.charts import Chart, Point, Series, linear_axis, named_axis
 from harness.site.entries import Entry, SubmissionRow, TaskResults, slug
-from harness.site.tables import Cell, Line, Table, metric_name
+from harness.site.tables import Cell, Line, Table, directed_name, metric_name
 
 
 class SubmissionView:
@@ -85,7 +86,7 @@ class SubmissionView:
 
     def selections(self) -> Iterator[tuple[Result, Chart | None, Table]]:
         for result in (entry.result for entry in self.complete if len(entry.result.candidates) > 1):
-            metric = metric_name(result.dev_metric or "")
+            metric = _leading_name(result)
             folds = max(len(candidate.folds) for candidate in result.candidates)
             header = [Cell("Candidate"), Cell("Dev", note=metric), *(Cell(f"Fold {n + 1}") for n in range(folds))]
             lines = [_candidate_line(result, candidate, folds) for candidate in result.candidates]
@@ -120,10 +121,14 @@ def _chosen_on_dev(result: Result) -> str:
     return ", ".join(kept) or "nothing to choose"
 
 
+def _leading_name(result: Result) -> str:
+    return directed_name(result.leading, Scale.of(result, result.leading).lower_is_better)
+
+
 def _score(result: Result, unranked: str | None = None) -> Cell:
-    note = metric_name(result.leading) + (f", unranked: {unranked}" if unranked else "")
+    note = _leading_name(result) + (f", unranked: {unranked}" if unranked else "")
     cell = Cell.of(result.metrics[result.leading], note)
-    return replace(cell, at_chance=cell.low is not None and cell.low <= (result.chance or 0))
+    return replace(cell, at_chance=Scale.of(result, result.leading).is_at_chance(cell.low, cell.high))
 
 
 def _losses(runs: list[Training], task: str) -> tuple[Chart, Table]:
@@ -180,8 +185,7 @@ def _dev_chart(result: Result, metric: str) -> Chart | None:
     for c in candidates:
         point = Point(names.index(str(c.settings.get(along))), c.dev or 0, chosen=_is_chosen(result, c))
         lines.setdefault(describe({key: c.settings.get(key, "") for key in others}) or metric, []).append(point)
-    y = linear_axis(f"Dev {metric}", [result.chance or 0, *(c.dev or 0 for c in candidates)])
+    chance = Scale.of(result, result.leading).drawn_chance
+    y = linear_axis(f"Dev {metric}", [chance, *(c.dev or 0 for c in candidates)])
     title = f"Dev score by {along}; the ring marks the chosen candidate"
-    return Chart(
-        title, named_axis(along.capitalize(), names), y, [Series(*line) for line in lines.items()], result.chance
-    )
+    return Chart(title, named_axis(along.capitalize(), names), y, [Series(*line) for line in lines.items()], chance)

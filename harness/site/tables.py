@@ -13,12 +13,15 @@ from harness.results.format import Metric, Result
 _METRIC_NAMES = {
     "auc": "AUC",
     "accuracy_norm": "Length-normalised accuracy",
+    "accuracy_pmi": "Accuracy by PMI",
     "accuracy_at_threshold": "Accuracy at dev's threshold",
     "group_accuracy": "Groups all right",
     "pearson_r": "Pearson r",
     "bleu2": "BLEU-2",
 }
 _DOWNLOAD_DECIMALS = 5
+_LARGE = 1e6
+"""An untrained model's perplexity has too many digits to print."""
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -35,6 +38,10 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 def metric_name(metric: str) -> str:
     return _METRIC_NAMES.get(metric) or metric.replace("_", " ").capitalize()
+
+
+def directed_name(metric: str, lower_is_better: bool) -> str:
+    return f"{metric_name(metric)}, lower is better" if lower_is_better else metric_name(metric)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +69,10 @@ class Cell:
         return cls(value=metric.value, low=metric.low, high=metric.high, p=metric.p, note=note)
 
     def _number(self, value: float | int) -> str:
-        return (
-            f"{value:,}"
-            if isinstance(value, int)
-            else format(value, "+z.3f" if self.signed else "z.3f").replace("-", "−")
-        )
+        if isinstance(value, int):
+            return f"{value:,}"
+        digits = ".3g" if abs(value) >= _LARGE else ".3f"
+        return format(value, f"+z{digits}" if self.signed else f"z{digits}").replace("-", "−")
 
     @property
     def shown(self) -> str:

@@ -9,7 +9,7 @@ from harness.site.board_views import baseline_cell, baseline_scores, row_cell, s
 from harness.site.boards import Board, Column
 from harness.site.charts import Bar, IntervalPlot, linear_axis
 from harness.site.entries import Entry, TaskResults, slug
-from harness.site.tables import Cell, Table, metric_heading, metric_name
+from harness.site.tables import Cell, Table, directed_name, metric_heading, metric_name
 from harness.types import Label
 
 MAX_SLICE_VALUES = 30
@@ -32,7 +32,11 @@ class TaskView:
         baselines = [baseline_scores(self.task, metric) for metric in self.columns]
         return Table(
             f"Scores on {self.info.title}",
-            [Cell("Submission"), *(Cell(metric_name(metric)) for metric in self.columns), Cell("Setting")],
+            [
+                Cell("Submission"),
+                *(metric_heading(metric, [self.task.reference]) for metric in self.columns),
+                Cell("Setting"),
+            ],
             [
                 [
                     row_cell(entry.row),
@@ -53,8 +57,9 @@ class TaskView:
             if bars := [Bar(self.rows[name].title, *column.scores[name]) for name in column.order]:
                 if shallow := baseline_scores(self.task, metric).get("Shallow"):
                     bars.append(Bar("Shallow baseline", *shallow, is_baseline=True))
-                ends = [self.task.chance, *(end for bar in bars for end in (bar.low, bar.high))]
-                yield IntervalPlot(linear_axis(metric_name(metric), ends), bars, self.task.chance)
+                chance, title = column.scale.drawn_chance, directed_name(metric, column.scale.lower_is_better)
+                ends = [chance, *(end for bar in bars for end in (bar.low, bar.high))]
+                yield IntervalPlot(linear_axis(title, ends), bars, chance)
 
     def pairwise(self) -> Iterator[Table]:
         for metric, column in self.columns.items():
@@ -94,7 +99,7 @@ class TaskView:
             for entry in entries:
                 own, metric = entry.result.slices.get(name, {}), entry.result.leading
                 cells = [Cell.of(own[value].metrics.get(metric)) if value in own else Cell() for value in values]
-                lines.append([_named(entry), Cell(metric_name(metric)), *cells])
+                lines.append([_named(entry), metric_heading(metric, [entry.result]), *cells])
             yield Table(
                 f"By {name}"
                 + (f": the {len(values)} largest of {len(parts):,} values" if len(values) < len(parts) else ""),
@@ -142,14 +147,17 @@ class TaskView:
 
 def _named(entry: Entry) -> Cell:
     cell = row_cell(entry.row)
-    return replace(cell, note=f"unranked: {entry.unranked}") if entry.unranked else cell
+    if entry.unranked:
+        return replace(cell, note=f"unranked: {entry.unranked}")
+    return replace(cell, note="pseudo-log-likelihood") if entry.result.masking else cell
 
 
 def _difference(column: Column, first: str, second: str) -> Cell:
     if first == second:
         return Cell()
     ranking = column.ranking
-    found = ranking.differences[first, second]
+    better = ranking.differences[first, second]
+    found = better.reversed() if column.scale.lower_is_better else better
     if cause := column.untestable.get((first, second)) or column.untestable.get((second, first)):
         return Cell(value=found.value, note=f"can't be tested ({cause})", signed=True)
     note = "better" if ranking.beats(first, second) else "worse" if ranking.beats(second, first) else ""

@@ -77,7 +77,7 @@ class EvaluateMetric(Spec):
 
 
 ExtraMetric = Annotated[
-    Annotated[Literal["group_accuracy"], Tag("own")] | Annotated[EvaluateMetric, Tag("outside")],
+    Annotated[Literal["group_accuracy", "accuracy_pmi"], Tag("own")] | Annotated[EvaluateMetric, Tag("outside")],
     Discriminator(lambda value: "own" if isinstance(value, str) else "outside"),
 ]
 
@@ -91,6 +91,8 @@ class TaskKeys(FileSpec):
     """The roles that `fields` must have."""
     PRIMARY: ClassVar[tuple[str, ...]]
     """The metrics that can rank a task. The first is the default."""
+    EXTRA_METRICS: ClassVar[tuple[str, ...]] = ("group_accuracy",)
+    """Those of harness's own that `extra_metrics` can name."""
     MAY_BE_EMPTY: ClassVar[tuple[str, ...]] = ("premise", "text_pair", "context")
     SEVERAL: ClassVar[tuple[str, ...]] = ()
     """The roles that can name several columns."""
@@ -162,6 +164,9 @@ class TaskKeys(FileSpec):
         for key in ("data", "fields") if self.REQUIRED else ():
             if key not in self.model_fields_set:
                 raise ValueError(f'the key "{key}" is missing; add it')
+        for number, metric in enumerate(self.extra_metrics):
+            if isinstance(metric, str) and metric not in self.EXTRA_METRICS:
+                raise KeyFault(["extra_metrics", number], f"a {self.kind} task has no {metric}; remove it")
         if self.primary_metric not in self.ranking_metrics:
             fix = suggest(self.primary_metric, self.ranking_metrics)
             raise KeyFault(["primary"], f"{quote(self.primary)} can't rank this {self.kind} task; {fix}")

@@ -37,7 +37,7 @@ def load_tasks(submission: Submission, references: Sequence[str] = ()) -> list[T
         other = tasks.setdefault(task.name.casefold(), task)
         if not other.file.samefile(task.file):
             raise task.fault(["name"], f'{other.file} is also named "{task.name}"; give one of them another `name`')
-        faults.attempt(_check_fit, submission, task)
+        faults.attempt(_check_fit, submission.for_task(task), task)
     faults.raise_any()
     if not references:
         _check_together(submission, list(tasks.values()))
@@ -46,7 +46,8 @@ def load_tasks(submission: Submission, references: Sequence[str] = ()) -> list[T
 
 def _check_together(submission: Submission, tasks: Sequence[Task]) -> None:
     """What depends on all of a submission's own tasks."""
-    if submission.overall_best and len({str(submission.method.variants(type(task))) for task in tasks}) > 1:
+    candidates = {str(submission.for_task(task).method.variants(type(task))) for task in tasks}
+    if submission.overall_best and len(candidates) > 1:
         raise submission.fault(["overall_best"], "its tasks have different candidates; set this to false")
     with blaming(submission, ["method"]):
         submission.method.check_tasks(tasks)
@@ -58,6 +59,9 @@ def _check_fit(submission: Submission, task: Task) -> None:
         method.check_task(task)
     except KeyFault as fault:
         raise submission.fault(["method", *fault.path], f"task {task.name}: {fault}") from None
+    if task.IS_SCORED_WHOLE and method.REQUEST not in submission.model.REQUESTS:
+        message = f"task {task.name} needs log-probabilities, which this back end does not give; leave the task out"
+        raise submission.fault(["model"], message)
     for split in ("train", "dev") if submission.trains_on_tasks else ():
         if split not in task.cuts:
             fix = "add one under its `data`" + (
@@ -72,9 +76,10 @@ def _check_fit(submission: Submission, task: Task) -> None:
         raise submission.fault(
             ["method"], f"{len(variants)} candidates differ in {key}, but {no_dev} keep one under `{key}s`"
         )
-    if submission.checkpoint_count > 1:
-        key = "training" if submission.training else "model"
-        raise submission.fault([key, "checkpoints"], f"every checkpoint is a candidate, but {no_dev} keep to one")
+    if submission.model.candidate_count > 1:
+        raise submission.fault(["model", "checkpoints"], f"every checkpoint is a candidate, but {no_dev} keep to one")
+    if any(len(grid.options) > 1 for grid in submission.training):
+        raise submission.fault(["training"], f"each value in a list is a candidate, but {no_dev} keep to one")
     if len(submission.cuts) > 1:
         raise submission.fault(
             ["method", "imagination"], f"each length is a candidate, but {no_dev} set `sentences: 1`"

@@ -10,7 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from harness.backends.base import AnyModel, ModelSpec
 from harness.backends.requests import Generate, Request
 from harness.errors import InputError
+from harness.kinds.base import Task
 from harness.methods.base import AnyMethod
+from harness.methods.likelihood import Likelihood
 from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Portable, distinct
 from harness.specs.shipped import find, shipped
 from harness.specs.sources import Corpus
@@ -94,6 +96,14 @@ class Submission(FileSpec):
                     raise KeyFault([*path, "trains"], "say which kind, as in `adapter: seq_bn`")
             kinds = kinds or {stage.adapter for stage in grid.options if stage.adapter}
         return self
+
+    def for_task(self, task: Task) -> Self:
+        """The submission as it takes the task. Texts that are scored whole need only the language model."""
+        if not task.IS_SCORED_WHOLE or task.kind in self.method.KINDS:
+            return self
+        method = Likelihood(name="likelihood", **self.method.model_dump(include={"masking"}))
+        recipe = tuple(grid for grid in self.training if not grid.first.LEARNS_TASK)
+        return self.model_copy(update={"method": method, "training": recipe})
 
     @property
     def _unread_sampling(self) -> list[str]:

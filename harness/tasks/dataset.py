@@ -67,7 +67,11 @@ class Dataset:
         mark_used(file := Area.BASELINES.path / f"{digest(installed(), self.fingerprint, learnt)}.json")
         if not (found := read_checked(file, _Baselines)):
             answers = self.task.baselines(solved, test)
-            rows = [replace(row, baseline=name) for name in answers for row in predictions(test, answers[name], 0)]
+            rows = [
+                replace(row, baseline=name)
+                for name in answers
+                for row in map(self.task.marked, test, predictions(test, answers[name], 0))
+            ]
             write_checked(file, found := _Baselines(rows=rows))
         return found.rows
 

@@ -305,6 +305,7 @@ def test_a_submission_scores_choices_and_counts_a_context_that_is_cut(masking):
     expected = [plain(model, f"the cat {option}", masking, first=3)[0] for option in ("ran .", "sees dogs")]
     assert short["scores"] == pytest.approx(expected, abs=2e-4)
     assert long["truncated"] and result("runs/mine/items")["counts"]["truncated"] == 1
+    assert result("runs/mine/items")["masking"] == masking
 
 
 def test_a_submission_verifies_claims_after_training_an_adapter(bert, claims):

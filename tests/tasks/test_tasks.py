@@ -31,8 +31,17 @@ DOWNLOADED = {
     "snli-3way": ("119fd4dad7e7282a", 1500, 9824),
     "esnli-small": ("81b9bfd3b9be9f54", 984, 2000),
     "aqua": ("e8c12107fefb9679", 253, 254),
+    "wikipedia": ("a2425e88bf6f0a88", 0, 240),
+    "blimp": ("10f7b25bc4cd1aad", 0, 67000),
+    "blimp-small": ("a5bd3f1f6f3ef00d", 670, 2680),
+    "lambada": ("222f51965d29803b", 0, 5153),
+    "piqa": ("38edf505c7a8a28c", 0, 1838),
+    "arc-easy": ("b96cc6003d6431b2", 570, 2376),
+    "winogrande": ("131fdb19b38def94", 0, 1267),
+    "xquad": ("14f7296bc135ae1b", 0, 1190),
+    "copa-nl": ("391cd032dbf4d1d4", 100, 500),
 }
-OVERLAP = {"sick-nl": {"items": 8, "groups": 1753}}
+OVERLAP = {"sick-nl": {"items": 8, "groups": 1753}, "copa-nl": {"items": 0, "groups": 1}}
 
 
 def identity(name):
@@ -42,7 +51,7 @@ def identity(name):
 
 
 def test_every_shipped_task_is_pinned_here():
-    assert shipped("tasks").keys() == GENERATED.keys() | DOWNLOADED.keys() | {"dbrd", "esnli", "blimp"}  # not at hand
+    assert shipped("tasks").keys() == GENERATED.keys() | DOWNLOADED.keys() | {"dbrd", "esnli"}  # not at hand
 
 
 @pytest.mark.parametrize("name", GENERATED)
@@ -53,6 +62,12 @@ def test_a_generated_tasks_fingerprint(name):
 @pytest.mark.parametrize("name", DOWNLOADED)
 def test_a_downloaded_tasks_fingerprint(name, real_data):
     assert identity(name) == DOWNLOADED[name]
+
+
+def test_the_small_blimp_has_forty_pairs_of_each_paradigm_in_twelve_phenomena(real_data):
+    test = dataset("blimp-small").splits["test"]
+    assert list(Counter(example.slices["paradigm"] for example in test).values()) == [40] * 67
+    assert len({example.slices["phenomenon"] for example in test}) == 12
 
 
 def test_dbrd_reads_a_sample_in_the_makers_layout(real_data):

@@ -46,6 +46,7 @@ class LocalModel(Model):
         backend = backend_of(session, self)
         reply = backend.answer(self, request, session.watch, session.journal)
         session.usage.parameters = backend.parameters
+        session.usage.masking = self.counter().masking(request)
         return reply
 
     def counter(self) -> "Tokenizer":
