@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -17,7 +17,7 @@ from harness.results.store import Stored, outdated, read_predictions, read_submi
 from harness.scoring.changes import changed_predictions, flipped_items
 from harness.scoring.design import Cause
 from harness.scoring.differences import Difference, difference, fall_to_chance, holm
-from harness.scoring.intervals import ALPHA, estimate
+from harness.scoring.intervals import ALPHA, Estimate, estimate
 from harness.scoring.scales import masking_of
 from harness.scoring.summary import as_metric
 
@@ -185,6 +185,15 @@ def _mismatch(base: Result, new: Result) -> str | None:
     return f"{opening} in: {', '.join(parts)}{sizes}; run both on the same version of the task"
 
 
+def _as_a_ratio(old: Estimate, new: Estimate) -> tuple[Estimate, Estimate]:
+    """Two perplexities whose difference is as significant as that of their logarithms, where a hard text cancels."""
+    slope = (
+        old.value if math.isclose(old.value, new.value) else (new.value - old.value) / math.log(new.value / old.value)
+    )
+    first, second = (replace(each, influence=each.influence * slope / each.value) for each in (old, new))
+    return first, second
+
+
 def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, tests: int) -> _Test:
     task = base.result.task
     before, after = with_same_ids(*(read_predictions(stored.folder, stored.result) for stored in (base, new)))
@@ -216,7 +225,8 @@ def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, 
             f"{task.name}: neither result says whether higher is better for {quote(metric)}; "
             "set `higher_is_better` in lm-eval's task if it is missing there, and run NEW again"
         )
-    found = difference(old, fresh) if lower_is_better else difference(fresh, old)
+    pair = _as_a_ratio(old, fresh) if definition.is_geometric else (old, fresh)
+    found = difference(*pair) if lower_is_better else difference(*reversed(pair))
     detectable = margin + found.detectable(tests)
     now_right, now_wrong = flipped_items(before, after, definition)
     row = TaskComparison(
