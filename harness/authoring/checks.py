@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from harness.authoring.slips import IDS_SHOWN, slips
 from harness.cothought.recipe import CoThought, load_cothought
 from harness.data.corpus import read_documents
 from harness.data.fetch import fetch, locate
@@ -21,8 +22,6 @@ from harness.submissions.submission import Submission
 from harness.tasks.dataset import check_local_files, load_dataset
 from harness.tasks.loading import load_task
 from harness.types import Progress, no_progress
-
-_IDS_SHOWN = 5
 
 
 def load_any(reference: str, faults: Faults | None = None) -> Task | Submission | CoThought:
@@ -86,9 +85,10 @@ def _check_task(task: Task, download: bool, progress: Progress, allow_code: bool
     if task.filter or dataset.filtered:
         keys = "`filter`, `where` or `hide_answers`" if getattr(task, "hide_answers", False) else "`filter` or `where`"
         yield f"{opening} {keys} left out {dataset.filtered:,} of the rows"
+    yield from (f"{opening} {slip}" for slip in slips(dataset))
     firsts = {example.item.group: example.item.id for example in reversed(test)}
     for what, shared in dataset.shared_with_test.items():
-        ids = ", ".join(firsts[name] if what == "groups" else name for name in shared[:_IDS_SHOWN])
+        ids = ", ".join(firsts[name] if what == "groups" else name for name in shared[:IDS_SHOWN])
         if shared:
             yield f"{opening} {len(shared):,} test {what} are also in another split; see the ids {ids}"
 

@@ -10,7 +10,9 @@ from typing import Any
 
 import yaml
 
-from harness.authoring.columns import Guess, cell_of, guess, known_names
+from harness.authoring.columns import cell_of, known_names
+from harness.authoring.guesses import Guess, guess
+from harness.authoring.options import UNDECIDED
 from harness.authoring.schemas import schema_file
 from harness.backends.local.source import resolve
 from harness.backends.local.tokenizer import load_tokenizer
@@ -32,6 +34,9 @@ _KINDS = {
     "verification": "is each statement true? The other kinds are classification and choice",
     "classification": "which label fits? With two labels, `verification` and `positive` also give an AUC",
     "choice": "which option is right?",
+    "pairs": "is the good sentence likelier than the bad one?",
+    "completion": "what follows the context?",
+    "text": "how well does a model predict these texts?",
 }
 
 
@@ -104,6 +109,8 @@ def _loads(lines: Sequence[str], target: Path) -> bool:
 def _task_lines(found: Guess, place: dict[str, Any], cuts_dev: bool) -> Iterator[str]:
     yield "# Proposed from the data file. Check the roles: `harness show` prints items as a model will see them."
     yield f"kind: {found.kind}  # {_KINDS[found.kind]}"
+    if found.language != "en":
+        yield f"language: {found.language}  # of the default prompts and answer words"
     yield "data:"
     if found.split:
         column, values = found.split
@@ -111,7 +118,7 @@ def _task_lines(found: Guess, place: dict[str, Any], cuts_dev: bool) -> Iterator
     else:
         yield f"  {'all' if cuts_dev else 'test'}: {_flow(place)}"
     yield "fields:  # role: column"
-    order = sorted(found.fields, key=lambda role: (role == "label", role not in ("id", "group")))
+    order = sorted(found.fields, key=lambda role: (role in ("label", "answers"), role not in ("id", "group")))
     yield from (f"  {role}: {_flow(found.fields[role])}" for role in order)
     if "group" not in found.fields:
         yield "  # group: COLUMN  # for rows that are not independent; by default, those with the same first text"
@@ -123,8 +130,13 @@ def _task_lines(found: Guess, place: dict[str, Any], cuts_dev: bool) -> Iterator
         yield f"# {_flow(found.doubtful)} look like typos or gaps. Correct those rows, or use `label_map` or `filter`."
     if found.label_map:
         yield f"label_map: {_flow(found.label_map)}  # the position of each answer's option, from 0"
-    if found.label_is:
+    if found.label_is == UNDECIDED:
+        yield f"label_is: {UNDECIDED}  # each answer is an option's text, and also a position; keep one of the two"
+        yield "# Positions count from 0. If yours count from 1, add `label_map: {1: 0, 2: 1, 3: 2, 4: 3}`."
+    elif found.label_is:
         yield f"label_is: {found.label_is}"
+    if found.extract:
+        yield f"extract: {found.extract}  # which part of a model's reply is its answer"
     if found.blanks:
         filled = (f"{cell_of(column)} | default(none) not in [none, '']" for column in found.blanks)
         yield f"filter: {_flow('{{ ' + ' and '.join(filled) + ' }}')}  # rows with an empty cell are left out"

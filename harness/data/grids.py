@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -31,7 +32,8 @@ NumberedRows = Iterable[tuple[int, Sequence[str]]]
 def delimited_rows(
     text: str, name: str, tabs_first: bool, source: TableSource, needed: Collection[str] | None, faults: Faults
 ) -> Iterator[PlacedRow]:
-    readings = [_Delimited(text, name, separator, source.quoting) for separator in _SEPARATORS]
+    is_stated = "quoting" in source.model_fields_set
+    readings = [_Delimited(text, name, separator, source.quoting, is_stated) for separator in _SEPARATORS]
     return _under_header(readings[::-1] if tabs_first else readings, name, needed, source.columns, faults)
 
 
@@ -61,6 +63,22 @@ class _Delimited:
     name: str
     separator: str
     quoting: bool
+    is_stated: bool
+    """Whether the task file says if cells are quoted."""
+
+    def check_quoted_lines(self, number: int, cells: Sequence[str], width: int) -> None:
+        """In a file that never quotes, two stray marks would make one cell of all the rows between them."""
+        if self.is_stated or not any("\n" in cell and self.separator in cell for cell in cells):
+            return
+        # A comma that a space follows is that of a sentence.
+        separator = "\t" if self.separator == "\t" else f"{self.separator}(?! )"
+        lines = list(filter(str.strip, self.separator.join(cells).split("\n")))
+        rows = sum(len(re.findall(separator, line)) == width - 1 for line in lines)
+        if rows >= 2 and (rows == len(lines) or (self.separator == "\t" and rows * 2 > len(lines))):
+            raise InputError(
+                f"{self.name}, row {number}: quotation marks make one cell of {len(lines)} lines that look like rows; "
+                "set `quoting: false` if the file never quotes cells, or `quoting: true` if that is one cell"
+            )
 
     def __iter__(self) -> Iterator[tuple[int, Sequence[str]]]:
         csv.field_size_limit(MAX_CELL_CHARACTERS)
@@ -170,6 +188,8 @@ def _under_header(
     for number, cells in grid:
         if number <= start or not any(cell.strip() for cell in cells):
             continue
+        if isinstance(grid, _Delimited):
+            grid.check_quoted_lines(number, cells, len(header))
         if isinstance(grid, _Delimited) and (
             extra := next((cell for cell in cells[len(header) :] if cell.strip()), "")
         ):

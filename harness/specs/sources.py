@@ -79,7 +79,7 @@ class HubDataset(Spec):
 
 
 class Generator(Spec):
-    name: Literal["ordering", "syllogisms"]
+    name: Literal["agreement", "ordering", "syllogisms"]
     groups: Annotated[int, Field(gt=0, le=100_000)]
     seed: int = 0
 

@@ -36,6 +36,11 @@ def _join(parts: Any, separator: str = "") -> str:
     return separator.join(texts)
 
 
+def _pluck(records: Any, key: str) -> list[Any]:
+    """Jinja's own `map` could also apply a filter to each record, and so blow a small value up."""
+    return [record[key] for record in records]
+
+
 def _check_length(length: int) -> None:
     if length > MAX_OUTPUT:
         raise ValueError(f"it gives more than {MAX_OUTPUT:,} characters")
@@ -61,7 +66,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 _ENVIRONMENT = _Sandbox(undefined=jinja2.StrictUndefined, keep_trailing_newline=True, optimized=False)
 _ENVIRONMENT.globals.clear()
 _ENVIRONMENT.filters = {name: _ENVIRONMENT.filters[name] for name in _FILTERS}
-_ENVIRONMENT.filters |= {"replace": _replace, "join": _join}
+_ENVIRONMENT.filters |= {"replace": _replace, "join": _join, "pluck": _pluck}
 
 
 class TemplateFault(ValueError):

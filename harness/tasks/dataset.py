@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import TypeVar, cast
 
 from pydantic import BaseModel
 
@@ -17,7 +18,9 @@ from harness.kinds.base import Grader, Task
 from harness.results.format import Prediction
 from harness.tasks.examples import Pools, read_pools
 from harness.tasks.splits import cut_splits, shuffled_groups
-from harness.types import Answer, Example, Progress, SplitName, no_progress
+from harness.types import Answer, Example, Label, Progress, SplitName, no_progress
+
+Picked = TypeVar("Picked", bound=Label | None)
 
 
 class _Baselines(BaseModel):
@@ -143,6 +146,13 @@ def by_id(examples: Iterable[Example]) -> list[Example]:
     return sorted(examples, key=lambda example: example.item.id)
 
 
+def _credited(example: Example, prediction: Picked) -> Picked:
+    """An option with the same text as the right one is the right one."""
+    options, label = dict[object, str](enumerate(example.item.choices)), example.label
+    is_position = type(label) is int and type(prediction) is int
+    return cast(Picked, label) if is_position and options and options.get(prediction) == options[label] else prediction
+
+
 def predictions(examples: Sequence[Example], answers: Sequence[Answer], seed: int) -> list[Prediction]:
     """Answers beside their labels, as a result stores them."""
     return [
@@ -151,10 +161,10 @@ def predictions(examples: Sequence[Example], answers: Sequence[Answer], seed: in
             group=example.item.group,
             seed=seed,
             label=example.label,
-            prediction=answer.prediction,
+            prediction=_credited(example, answer.prediction),
             score=answer.score,
             scores=answer.scores,
-            prediction_norm=answer.prediction_norm,
+            prediction_norm=_credited(example, answer.prediction_norm),
             truncated=answer.truncated,
             tied=answer.tied,
             values=answer.values,
