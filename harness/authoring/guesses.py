@@ -130,7 +130,7 @@ class _Guesser:
             choices = expression(f"[{', '.join(map(cell_of, [label, *distractors]))}] | sort")
             self.found.fields |= {"choices": choices, "label": label}
             self.found.label_is = "text"
-        elif options and self.texts():
+        elif options and (self.texts() or len(options[0]) > 1):
             self.question()
             chosen = guess_options(self.table, label, options)
             self.found.fields |= {"choices": chosen.choices, "label": chosen.label}
@@ -189,10 +189,12 @@ class _Guesser:
         return texts
 
     def question(self) -> None:
-        """The roles of a choice's texts."""
+        """The roles of a choice's texts. Options that are whole sentences need none."""
         fields, asks_for = self.found.fields, self.cause_or_effect()
         self.found.kind = "choice"
         self.use(*asks_for)
+        if not self.texts():
+            return
         texts = self.context()
         parts = [expression(cell_of(column)) for column in texts]
         if asks_for:

@@ -246,3 +246,8 @@ def test_one_faulty_answer_is_the_only_one_named():
     rows = [{"question": scene(n), "options": ["in", "out"], "answer": n % 2 + 1 if n else "2 or so"} for n in NUMBERS]
     said = new_task(rows, status=2)
     assert said.count("is not among its choices") == 1 and "row 1:" in said
+
+
+def test_options_need_no_question():
+    new_task({"option1": scene(n), "option2": scene(n + 1), "label": n % 2} for n in range(8))
+    assert draft()["kind"] == "choice" and examples()[1].item.choices[examples()[1].label] == scene(2)
