@@ -5,6 +5,7 @@
 It imports nothing of harness, so the references are independent of it.
 """
 
+import copy
 import itertools
 import json
 import sys
@@ -55,12 +56,18 @@ TOKENIZERS = {
     "t5": "google/flan-t5-small",
     "bert": "sentence-transformers/all-MiniLM-L6-v2",
 }
+_LONGROPE, _YARN = ({"rope_type": name} | ROTARY[name] for name in ("longrope", "yarn"))
 SETTINGS = {
     "gpt2 scaled by layer": ("gpt2", {"scale_attn_by_inverse_layer_idx": True, "scale_attn_weights": False}),
     "llama with another base": ("llama", {"rope_theta": 50.0}),
     "neox with another base and share": ("gpt_neox", {"rotary_emb_base": 50, "rotary_pct": 0.5}),
     "t5 gated": ("t5", {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}),
     "bert with relative positions": ("bert", {"position_embedding_type": "relative_key"}),
+    "llama, longrope with a length that 4 ignores": ("llama", {"rope_scaling": _LONGROPE | _ORIGINAL}),
+    "llama, longrope with an outer length": ("llama", {"rope_scaling": _LONGROPE, **_ORIGINAL}),
+    "llama, yarn with two lengths": ("llama", {"rope_scaling": _YARN, "original_max_position_embeddings": 128}),
+    "llama with a base that 4 ignores": ("llama", {"rope_scaling": _YARN | {"rope_theta": 50.0}}),
+    "t5 with a key of 5": ("t5", {} if RUNS_5 else {"scale_decoder_outputs": False}),
     "gemma3": ("gemma3_text", LLAMA | {"sliding_window": 8}),
 }
 
@@ -106,7 +113,7 @@ def build_tokenizer(kind):
 def build_model(kind, settings, tokenizer):
     sizes = (FAMILIES | RELATIVES).get(kind, {}) | ({} if "t5" in kind else SMALL)
     tokens = {"vocab_size": len(tokenizer), "pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
-    config = transformers.AutoConfig.for_model(kind, **tokens | sizes | settings)
+    config = transformers.AutoConfig.for_model(kind, **copy.deepcopy(tokens | sizes | settings))
     head = "SequenceClassification" if kind in ENCODERS else "Seq2SeqLM" if "t5" in kind else "CausalLM"
     torch.manual_seed(0)
     return getattr(transformers, f"AutoModelFor{head}").from_config(config).eval()

@@ -2,21 +2,26 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import yaml
 
 from harness.backends.local.adapters.files import Adapter, is_adapter, read_adapter
+from harness.backends.local.source import has_tokenizer
 from harness.kinds.base import kind_of
 from harness.results.format import Result
 from harness.results.privacy import public_result
 from harness.training.stages.base import STAGES
 
-BASE_FOLDER = "base"
+if TYPE_CHECKING:
+    from harness.backends.local.exporting import Written
+
+_VERSIONS = {4: "transformers>=4.57,<5", 5: "transformers>=5"}
 _LIBRARIES = {"adapters": "adapter-transformers", "peft": "peft"}
 _PADDING = "To pad a decoder's batch, give the tokenizer a pad token, and set `model.config.pad_token_id` to it."
 
 
-def model_card(result: Result, seed: int, checkpoint: Path, has_own_base: bool) -> str:
+def model_card(result: Result, seed: int, checkpoint: Path, written: "Written") -> str:
     result = public_result(result)
     assert result.model
     model, task = result.model, result.task
@@ -36,7 +41,7 @@ def model_card(result: Result, seed: int, checkpoint: Path, has_own_base: bool) 
         f"The task's licence: {_text(task.licence) or 'not stated'}. The terms of the base model and of the training "
         "text apply too.",
         "## Use",
-        _block(_usage(result, adapter, has_own_base)),
+        _block(_usage(result, adapter, written, has_tokenizer(checkpoint))),
         *([kind_of(result).CLASSIFIER_INPUT, _PADDING] if result.training[-1].learns_task else []),
         "## Recipe",
         _block(yaml.safe_dump(result.submission.spec, sort_keys=False, allow_unicode=True)),
@@ -44,22 +49,25 @@ def model_card(result: Result, seed: int, checkpoint: Path, has_own_base: bool) 
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _usage(result: Result, adapter: Adapter | None, has_own_base: bool) -> str:
+def _usage(result: Result, adapter: Adapter | None, written: "Written", has_own_tokenizer: bool) -> str:
     assert result.model
+    dtype = result.submission.spec["model"]["dtype"]
     imports, opening = ["transformers"], ['folder = "."  # where this file is']
     loader, start, size = f"transformers.{STAGES.load(result.training[-1].stage).LOADER}", "folder", ""
+    if written.version:
+        opening.insert(0, f'transformers.utils.versions.require_version("{_VERSIONS[written.version]}")')
     attaching: list[str] = []
     if adapter:
         imports.insert(0, adapter.library)
-        if has_own_base:
-            start = f'f"{{folder}}/{BASE_FOLDER}"'
+        if written.base:
+            start = f'f"{{folder}}/{written.base}"'
         elif result.model.commit:
             start = f"{result.model.name!r}, revision={result.model.commit!r}"
         else:
             start = "base"
             opening.append(f"base = {result.model.name!r}  # where the base model's folder is")
         if adapter.labels:
-            size = f", num_labels={len(adapter.labels)}"
+            size = f", num_labels={len(adapter.labels)}, ignore_mismatched_sizes=True"
         load_adapter = "model.load_adapter(folder, set_active=True, use_safetensors=True)"
         if adapter.library == "peft":
             attaching = ["model = peft.PeftModel.from_pretrained(model, folder)"]
@@ -67,15 +75,20 @@ def _usage(result: Result, adapter: Adapter | None, has_own_base: bool) -> str:
             loader, size, attaching = "adapters.AutoAdapterModel", "", [load_adapter]
         else:
             attaching = ["adapters.init(model)", load_adapter]
-    dtype = result.submission.spec["model"]["dtype"]
+        if written.vocabulary:
+            attaching.insert(0, f"model.resize_token_embeddings({written.vocabulary})")
+        if adapter.library == "adapters" and dtype != "float32":
+            attaching.append(f"model.{'half' if dtype == 'float16' else dtype}()")
+    # AutoTokenizer of transformers 5 can put the architecture's usual tokenizer in the place of this one.
+    reader = "PreTrainedTokenizerFast" if written.has_general_tokenizer else "AutoTokenizer"
     lines = [
         *(f"import {name}" for name in imports),
         "",
         *opening,
-        f"tokenizer = transformers.AutoTokenizer.from_pretrained({start})",
-        f"model = {loader}.from_pretrained({start}{size})",
+        f"tokenizer = transformers.{reader}.from_pretrained({'folder' if has_own_tokenizer else start})",
+        f'model = {loader}.from_pretrained({start}, dtype="{dtype}"{size})',
         *attaching,
-        "model.eval()" + {"bfloat16": ".bfloat16()", "float16": ".half()"}.get(dtype, ""),
+        "model.eval()",
     ]
     return "\n".join(lines)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.backends.local.adapters.files import Adapter
 from harness.backends.local.model import LocalModel
+from harness.backends.local.source import note_base
 from harness.backends.requests import Workload
 from harness.data.corpus import content_hash
 from harness.data.fetch import locate
@@ -69,7 +70,9 @@ class Train(ModelJob):
         """The model that one of this job's checkpoints stands for."""
         folder, weights = output.folder / checkpoint.name, str(checkpoint.weights)
         if library := self.model.adapter.library if self.model.adapter else self.stage.adapter_library:
-            return self.model.adapted(Adapter(folder, weights, library, labels=self.labels))
+            adapter = Adapter(folder, weights, library, labels=self.labels)
+            note_base(adapter, self.model)
+            return self.model.adapted(adapter)
         return self.model.checkpoint(folder, weights, self.labels)
 
     def estimate(self) -> Workload | None:

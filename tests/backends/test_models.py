@@ -38,11 +38,37 @@ def test_layers_that_the_configuration_leaves_out_are_not_dropped():
         ask("model")
 
 
-def test_a_bias_that_the_head_has_no_place_for_is_not_dropped():
-    weights = load_file(save_model(Path("model")) / "model.safetensors")
-    save_file(weights | {"lm_head.bias": torch.ones(50257)}, "model/model.safetensors", {"format": "pt"})
-    with pytest.raises(InputError, match=r"holds the weight lm_head\.bias"):
-        ask("model")
+@pytest.mark.parametrize(
+    ("head", "name"),
+    [
+        ("GPT2LMHeadModel", "lm_head.bias"),
+        ("GPT2LMHeadModel", "transformer.soft_prompt.weight"),
+        ("GPT2LMHeadModel", "transformer.h.0.attn.c_proj.weight_scale"),
+        ("GPT2LMHeadModel", "transformer.h.0.gate"),
+        ("GPT2Model", "final_proj.weight"),
+    ],
+)
+def test_a_weight_that_the_model_has_no_place_for_is_not_dropped(head, name):
+    add_weights(save_model(Path("model"), head=head), name)
+    for request in [QUESTION] if "lm_head" in name else [QUESTION, Embed(["owl"])]:
+        with pytest.raises(InputError, match=f"holds the weight {name}"):
+            ask("model", request)
+
+
+def add_weights(folder, *names):
+    weights = load_file(folder / "model.safetensors") | {name: torch.ones(16) for name in names}
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
+def test_another_head_and_the_masks_of_older_files_may_be_left_over(tiny):
+    add_weights(save_model(Path("model")), "v_head.weight", "transformer.h.0.attn.masked_bias")
+    assert ask("model") == ask(save_model(Path("plain")))
+
+
+@pytest.mark.parametrize("setting", [{"return_dict": False}, {"torchscript": True}], ids=str)
+def test_the_form_of_a_models_outputs_changes_no_score(setting):
+    change(save_model(Path("model")) / "config.json", **setting)
+    assert ask("model") == ask(save_model(Path("plain")))
 
 
 @pytest.mark.parametrize("pickled", [False, True])

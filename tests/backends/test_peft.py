@@ -1,6 +1,7 @@
 """PEFT's adapters, ready or trained by a recipe, against PEFT itself."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +71,9 @@ def check_decoder(model, base, folder="adapter"):
         {"target_modules": ["wte", "lm_head", "c_fc"]},
         {"trainable_token_indices": [1169, 3797]},
         {"bias": "all", "use_rslora": True},
+        {"layers_to_transform": [1], "target_modules": ["c_attn"]},
+        {"target_modules": r"transformer\.h\.1\..*c_proj", "rank_pattern": {r"^transformer\..*mlp.c_proj": 2}},
+        {"target_modules": ["c_fc"], "exclude_modules": r"transformer\.h\.0\..*"},
         {"alpha_pattern": {"transformer.h.0.attn.c_attn": 64}, "rank_pattern": {"h.1.attn.c_attn": 2}},
     ],
     ids=str,
@@ -85,7 +89,28 @@ def test_an_adapter_that_was_trained_with_a_pad_token_needs_no_tokenizer_of_its_
     check_decoder(save(model, peft.LoraConfig(task_type="CAUSAL_LM")), tiny)
 
 
-@pytest.mark.parametrize("kind", [peft.LoraConfig, peft.IA3Config])
+@pytest.mark.parametrize("key", ["checkpoints", "adapter"])
+def test_an_adapter_with_added_words_is_refused_without_its_tokenizer(tiny, claims, key):
+    model = CAUSAL.from_pretrained(tiny)
+    model.resize_token_embeddings(50260, mean_resizing=False)
+    save(model, peft.LoraConfig(task_type="CAUSAL_LM", modules_to_save=["wte", "lm_head"]), "out/checkpoint-1")
+    file = submission({"name": str(tiny), key: "out/checkpoint-1"})
+    assert "save its own tokenizer" in harness("run", "--submission", file, status=2).output
+
+
+def test_patterns_of_ia3_find_their_layers_without_the_head(tiny):
+    patterns = {"target_modules": r"transformer\..*(c_attn|c_fc)", "feedforward_modules": r"transformer\..*c_fc"}
+    check_decoder(save(CAUSAL.from_pretrained(tiny), peft.IA3Config(task_type="CAUSAL_LM", **patterns)), tiny)
+
+
+def test_an_adapter_of_a_masked_lm_embeds_though_that_had_no_pooler(bert):
+    config = peft.LoraConfig(bias="all", target_modules=["dense"])
+    model = save(transformers.AutoModelForMaskedLM.from_pretrained(bert), config)
+    expected = [output.hidden_states[-1][0].mean(0) for output in plain(model, bert)]
+    np.testing.assert_allclose(ask(bert, Embed(TEXTS)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [peft.LoraConfig, peft.IA3Config, partial(peft.LoraConfig, bias="all")])
 def test_a_classifier_gives_pefts_logits(bert, kind):
     model = save(CLASSIFIER.from_pretrained(bert), kind(task_type="SEQ_CLS"))
     expected = torch.cat([output.logits for output in plain(model, bert)])

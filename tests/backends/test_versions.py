@@ -23,7 +23,11 @@ RUNNING = 5 if RUNS_5 else 4
 USUAL = saved.cells(everything=False)
 REFUSED = {
     (5, 4): {"gemma3": "architecture gemma3_text"},
-    (4, 5): {"bert with relative positions": "`position_embedding_type`", "gpt2 scaled by layer": "`scale_attn`"},
+    (4, 5): {
+        "bert with relative positions": "`position_embedding_type`",
+        "gpt2 scaled by layer": "`scale_attn`",
+        "llama with a base that 4 ignores": "`rope_scaling`",
+    },
 }
 """For the version that saved and the one that runs, the cells that are refused, and why."""
 

@@ -2,11 +2,9 @@
 
 import csv
 import json
-import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -27,6 +25,7 @@ from harness.training.stages.base import PASS_TOKENS
 from harness.training.stages.masked_lm import MaskedLM, MaskedTokens
 from harness.training.stages.text import make_blocks
 from tests import toys
+from tests.publishing import cards
 from tests.toys import ANIMALS, harness, local_model, save_bert, snapshot, submission, write, write_csv
 
 pytestmark = pytest.mark.usefixtures("reviews")
@@ -60,17 +59,8 @@ def run(model, training, *options, status=0, method="classifier", **more):
     return harness("run", "--submission", file, *options, status=status)
 
 
-def card_code(folder):
-    block = re.search(r"## Use\n\n(.*?)\n\n\S", Path(folder, "README.md").read_text(), re.DOTALL)[1]
-    base = yaml.safe_load(Path("mine.yaml").read_text())["model"]["name"]
-    code = re.sub(r"(?m)^base = .*", f"base = {base!r}", textwrap.dedent(block))
-    return code.replace('folder = "."', f"folder = {str(folder)!r}")
-
-
 def as_its_card_says(folder):
-    names = {}
-    exec(card_code(folder), names)
-    return names["model"], names["tokenizer"]
+    return cards.as_its_card_says(folder, yaml.safe_load(Path("mine.yaml").read_text())["model"]["name"])
 
 
 def plain_logits(model, tokenizer, split, *premise):

@@ -82,8 +82,9 @@ def load_base(source: LocalModel, loader: Any, dtype: str, **changes: Any) -> tu
             ignore_mismatched_sizes=True,
             key_mapping=versions.renamed_weights(config) or None,
         )
-        weights.refuse_unused(folder, model, weights.learned(report["unexpected_keys"]))
-        weights.untie_distinct(folder, model, source.trusted)
+        stored = weights.stored_weights(folder, source.trusted)
+        weights.refuse_unused(folder, model, report["unexpected_keys"], stored)
+        weights.untie_distinct(model, stored)
         missing = versions.unloaded_weights(report)
         for name, twin in versions.implied_ties(folder, model).items():
             if name in missing and twin not in missing:

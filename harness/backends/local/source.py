@@ -1,5 +1,7 @@
 """Which weights a name or a folder means."""
 
+import contextlib
+import json
 from pathlib import Path
 
 import huggingface_hub as hub
@@ -11,6 +13,7 @@ from harness.backends.local.sentence_files import module_folders
 from harness.backends.local.spec import Dtype
 from harness.cache_layout import cache_root, mark_used
 from harness.errors import InputError
+from harness.files import write_atomic
 from harness.hashing import digest, file_sha256
 from harness.specs.repository import Repository
 
@@ -26,6 +29,27 @@ def folder_hash(folder: Path) -> str:
     files = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(_TRAINER_FILES)]
     files += [file for module in module_folders(folder) for file in (folder / module).glob("[!.]*") if file.is_file()]
     return digest({file.relative_to(folder).as_posix(): file_sha256(file) for file in files})
+
+
+def note_base(adapter: Adapter, base: LocalModel) -> None:
+    """A result holds no paths, so the cache remembers the folder of the model that an adapter was trained on."""
+    if base.folder and adapter.folder.is_dir():
+        with contextlib.suppress(OSError):
+            _base_note(adapter).parent.mkdir(exist_ok=True)
+            write_atomic(_base_note(adapter), json.dumps([base.identity, str(base.folder.absolute())]))
+
+
+def noted_base(adapter: Adapter) -> LocalModel | None:
+    """None unless the model is still there, and unchanged."""
+    with contextlib.suppress(OSError, ValueError):
+        identity, path = json.loads(_base_note(adapter).read_bytes())
+        if folder_hash(Path(path)) == identity:
+            return LocalModel(path, identity, folder=Path(path))
+    return None
+
+
+def _base_note(adapter: Adapter) -> Path:
+    return cache_root() / "bases" / adapter.identity
 
 
 def has_tokenizer(folder: Path) -> bool:

@@ -46,14 +46,15 @@ class LocalSpec(Repository, ModelSpec):
     pretrained: bool = True
 
     def resolve(self, grants: Grants, seed: int) -> Model:
-        from harness.backends.local.source import resolve, resolve_adapter
+        from harness.backends.local.checkpoints import with_adapter
+        from harness.backends.local.source import resolve
         from harness.backends.local.untrained import untrained
 
         with under("name"):
             model = resolve(self, self.dtype, grants.code)
             model = model if self.pretrained else untrained(model, seed)
         with under("adapter"):
-            return model.adapted(resolve_adapter(self.adapter, model)) if self.adapter else model
+            return with_adapter(model, self.adapter) if self.adapter else model
 
     def candidates(self, model: Model) -> dict[str, Model]:
         from harness.backends.local.checkpoints import resolve_checkpoint

@@ -4,6 +4,7 @@ A folder means what it meant to the version that saved it. Each version reads th
 puts its own defaults in place of what it does not know. So their settings are translated here, or else refused.
 """
 
+import copy
 import inspect
 import json
 import math
@@ -15,6 +16,7 @@ import transformers
 from packaging.version import Version
 
 from harness.errors import InputError
+from harness.files import write_atomic
 
 RUNS_5 = Version(transformers.__version__).major >= 5
 
@@ -29,6 +31,7 @@ _FIRST_GPT2_SDPA = Version("4.42")
 _READ_ONLY_BY_5 = {"is_causal": True, "per_layer_config": None, "use_bidirectional_attention": False}
 """Settings that 4.57 ignores, each with the value at which that does no harm."""
 _ROTARY_KINDS = ("default", "linear", "dynamic", "yarn", "longrope", "llama3")
+_ORIGINAL = "original_max_position_embeddings"
 _TYPE_IDS_ONLY_IN_4 = ("PreTrainedTokenizer", "TokenizersBackend", "AlbertTokenizer")
 _ENDS_FROM_SETTINGS = ("LlamaTokenizer", "CodeLlamaTokenizer", "GemmaTokenizer", "GPTNeoXTokenizer", "CohereTokenizer")
 
@@ -37,21 +40,33 @@ class _Unsupported(Exception):
     """The running version has no way to honour this."""
 
 
-def read_config(folder: Path, trusted: bool) -> Any:
+def saved_config(folder: Path) -> tuple[dict[str, Any], Version]:
+    """The settings as they stand in the folder, and the version that wrote them."""
     saved = json.loads((folder / "config.json").read_bytes())
-    saver = Version(saved.get("transformers_version") or transformers.__version__)
+    return saved, Version(saved.get("transformers_version") or transformers.__version__)
+
+
+def read_config(folder: Path, trusted: bool) -> Any:
+    saved, saver = saved_config(folder)
     try:
         if saver.major >= 5 and not RUNS_5:
-            return _config_for_4(saved, saver)
-        if saver.major < 5 and RUNS_5:
-            return _config_for_5(folder, saved, saver, trusted)
+            config = _config_for_4(saved, saver)
+        elif saver.major < 5 and RUNS_5:
+            config = _config_for_5(folder, saved, saver, trusted)
+        else:
+            config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
     except _Unsupported as what:
         needed = "transformers>=5" if saver.major >= 5 else "transformers<5"
         raise InputError(
             f"transformers {saver} saved {folder}, and {transformers.__version__} can't honour {what}; run it in an "
             f"environment with `pip install '{needed}'`"
         ) from None
-    return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
+    # These two settings change no number, and only turn a model's named outputs into tuples.
+    for part in (config, config.get_text_config()):
+        part.return_dict = True
+        if getattr(part, "torchscript", False):
+            part.torchscript = False
+    return config
 
 
 def _config_for_4(saved: dict[str, Any], saver: Version) -> Any:
@@ -95,12 +110,14 @@ def _rotary_for_4(rotary: dict[str, Any], saved: dict[str, Any], known: set[str]
     }
     if "rotary_pct" in known:
         settings |= {"rotary_emb_base": base, "rotary_pct": share}
+    if _ORIGINAL in rotary and saved.get(_ORIGINAL):
+        rotary[_ORIGINAL] = saved[_ORIGINAL]
     if kind in ("yarn", "longrope"):
-        original = rotary["original_max_position_embeddings"]
+        original = rotary[_ORIGINAL]
         rotary["factor"] = rotary.get("factor") or saved["max_position_embeddings"] / original
     if kind == "longrope":
         # Version 4.57 looks for the original length elsewhere, and then ignores the factor.
-        settings["original_max_position_embeddings"] = original
+        settings[_ORIGINAL] = original
         if rotary.get("attention_factor") is None:
             rotary["attention_factor"] = math.sqrt(1 + math.log(max(rotary["factor"], 1)) / math.log(original))
     return settings
@@ -109,8 +126,15 @@ def _rotary_for_4(rotary: dict[str, Any], saved: dict[str, Any], known: set[str]
 def _config_for_5(folder: Path, saved: dict[str, Any], saver: Version, trusted: bool) -> Any:
     if "rope_parameters" in saved and "rope_theta" in saved:
         # Version 4 loaded this from 5 and saved it again, so it was trained with the settings that 4 reads.
-        return transformers.AutoConfig.for_model(**saved | {"rope_parameters": None})
-    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
+        config = transformers.AutoConfig.for_model(**copy.deepcopy(saved) | {"rope_parameters": None})
+    else:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
+    if config.model_type == "t5":
+        config.scale_decoder_outputs = saved.get("tie_word_embeddings", True)
+    if config.model_type in TRANSLATED and (ignored := _ignored_by_4(saved)):
+        raise _Unsupported(f"its setting `{ignored[0]}`, which that version ignored")
+    if "auto_map" not in saved:
+        _rotary_for_5(config.get_text_config(), saved.get("text_config") or saved)
     reads_positions = "auto_map" in saved or hasattr(type(config), "position_embedding_type")
     if saved.get("position_embedding_type", "absolute") != "absolute" and not reads_positions:
         raise _Unsupported("its setting `position_embedding_type`")
@@ -119,6 +143,66 @@ def _config_for_5(folder: Path, saved: dict[str, Any], saver: Version, trusted: 
     if config.model_type == "mt5" and saved.get("tie_word_embeddings"):
         raise _Unsupported("the scaled output of a tied mT5")
     return config
+
+
+def _ignored_by_4(saved: dict[str, Any]) -> list[str]:
+    return [key for key, harmless in _READ_ONLY_BY_5.items() if saved.get(key) not in (None, harmless)]
+
+
+def _rotary_for_5(config: Any, saved: dict[str, Any]) -> None:
+    """Version 4 takes the original length of longrope from beside `rope_scaling`, and that of the others from in it."""
+    scaling, rotary = saved.get("rope_scaling") or {}, getattr(config, "rope_parameters", None) or {}
+    if any(scaling[key] != saved.get(key) for key in scaling.keys() & {"rope_theta", "partial_rotary_factor"}):
+        raise _Unsupported("its `rope_scaling`, part of which that version ignored")
+    if not scaling or rotary.get("rope_type") not in ("yarn", "longrope", "llama3"):
+        return
+    is_longrope, length = rotary["rope_type"] == "longrope", config.max_position_embeddings
+    rotary[_ORIGINAL] = (saved if is_longrope else scaling).get(_ORIGINAL) or length
+    if is_longrope and saved.get(_ORIGINAL):
+        rotary["factor"] = length / rotary[_ORIGINAL]
+    if hasattr(config, _ORIGINAL):
+        setattr(config, _ORIGINAL, rotary[_ORIGINAL])
+
+
+def write_rotary_for_both(folder: Path) -> None:
+    """Add version 4's key for the base of the rotary frequencies to a configuration that version 5 saved."""
+    saved, _ = saved_config(folder)
+    if RUNS_5 and (base := (saved.get("rope_parameters") or {}).get("rope_theta")):
+        write_atomic(folder / "config.json", json.dumps(saved | {"rope_theta": base}, indent=2) + "\n")
+
+
+def is_read_alike(saved: dict[str, Any]) -> bool:
+    """Whether plain transformers of both versions is known to make the same model of a folder with these settings."""
+    kind, plain_rotary = saved["model_type"], {"rope_type": "default", "rope_theta": saved.get("rope_theta")}
+    is_masked = kind in transformers.models.auto.modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    return (
+        kind in TRANSLATED
+        and kind not in ("gpt_neox", "phi", "t5", "mt5")
+        and saved.get("rope_parameters") in (None, plain_rotary)
+        and saved.get("position_embedding_type", "absolute") == "absolute"
+        and (saved.get("tie_word_embeddings", True) or not is_masked)
+        and not (saved.get("rope_scaling") or "auto_map" in saved or _rescales_attention(saved) or _ignored_by_4(saved))
+    )
+
+
+def write_tokenizer_for_both(tokenizer: Any, folder: Path) -> bool:
+    """Save it for the general class, which follows tokenizer.json in both versions. Return whether that can be done."""
+    tokenizer.save_pretrained(folder)
+    file = folder / "tokenizer_config.json"
+    saved = json.loads(file.read_bytes())
+    if not hasattr(tokenizer, "backend_tokenizer") or "auto_map" in saved:
+        return False
+    if isinstance(saved.get("extra_special_tokens"), list):
+        saved["additional_special_tokens"] = saved.pop("extra_special_tokens")
+    saved |= {"backend": "tokenizers", "tokenizer_class": "PreTrainedTokenizerFast"}
+    saved["model_input_names"] = tokenizer.model_input_names
+    # Version 4 lets this setting overrule the file, and takes it to be false if it is absent.
+    splitter = json.loads(tokenizer.backend_tokenizer.to_str())["pre_tokenizer"] or {}
+    saved["add_prefix_space"] = splitter.get("add_prefix_space", False)
+    for key in ("add_bos_token", "add_eos_token"):
+        saved.pop(key, None)
+    write_atomic(file, json.dumps(saved, indent=2) + "\n")
+    return True
 
 
 def read_tokenizer(folder: Path, config: Any, trusted: bool) -> Any:
@@ -172,7 +256,7 @@ def unloaded_weights(report: dict[str, Any]) -> set[str]:
 
 def implied_ties(folder: Path, model: Any) -> dict[str, str]:
     """Weights that only the other version ties, and so left out of the folder, each with the one that it equals."""
-    saved = json.loads((folder / "config.json").read_bytes())
+    saved, _ = saved_config(folder)
     ties = {name: name.replace("decoder.", "") for name in model.state_dict() if name.endswith(".decoder.bias")}
     if saved["model_type"] in ("t5", "mt5") and saved.get("tie_word_embeddings"):
         ties["lm_head.weight"] = "shared.weight"

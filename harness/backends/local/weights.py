@@ -1,7 +1,9 @@
 """Where a folder's weights and its configuration disagree, the weights are kept or the folder is refused."""
 
 import re
-from collections.abc import Collection, Iterable
+import zipfile
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,11 @@ import torch
 from harness.backends.local.versions import renamed_weights
 from harness.errors import InputError
 
-_LEARNED = re.compile(r"\.weight$|(?<!attn)(?<!attention)\.bias$")
-"""Older files also hold masks and tables that were never learned, and a causal mask goes by the name `attn.bias`."""
+_NEVER_LEARNED = re.compile(
+    r"(^|\.)((attn|attention)\.bias|masked_bias|causal_mask|inv_freq|(cos|sin)_cached|(position|token_type)_ids|version"
+    r"|embed_positions(\.weights|\._float_tensor)?|_weight)$"
+)
+"""The masks and tables that older files hold, and DeBERTa's spare copy of its embeddings."""
 
 
 def bare(model: Any, name: str) -> str:
@@ -30,21 +35,28 @@ def refuse_missing(folder: Path, names: Iterable[str]) -> None:
         )
 
 
-def refuse_unused(folder: Path, model: Any, names: Iterable[str]) -> None:
-    """Only the weights of another head may be left over."""
-    body = {name for name, _ in model.base_model.named_children()}
+def refuse_unused(folder: Path, model: Any, unused: Iterable[str], stored: Collection[str]) -> None:
+    """Only the weights of another head may be left over. `stored` has the names of all weights as they were saved."""
+    left = {bare(model, name) for name in unused if not _NEVER_LEARNED.search(name)}
+    prefix = body_prefix(model, stored)
+    spelled = {bare(model, name): name for name in stored}
+    children = {name for name, _ in model.base_model.named_children()}
     layers = {bare(model, name) for name, layer in model.named_modules() if hasattr(layer, "weight")}
-    for name in sorted(names):
-        own = bare(model, name)
-        if own.partition(".")[0] in body or own.rpartition(".")[0] in layers:
+    for own in sorted(left):
+        name, child = spelled.get(own, own), own.partition(".")[0]
+        # Some heads keep their pooler in the body, and T5 keeps its body beside its head.
+        is_of_body = name.startswith(prefix) and child not in ("pooler", "lm_head")
+        if is_of_body or child in children or own.rpartition(".")[0] in layers:
             raise InputError(
                 f"{folder} holds the weight {name}, and the model's configuration has no place for it; check that "
                 "the two belong together"
             )
 
 
-def learned(names: Iterable[str]) -> list[str]:
-    return [name for name in names if _LEARNED.search(name)]
+def body_prefix(model: Any, names: Iterable[str]) -> str:
+    """What stands before the body's names among these, which is nothing if they were saved without a head."""
+    prefix = f"{model.base_model_prefix}."
+    return prefix if any(name.startswith(prefix) for name in names) else ""
 
 
 def refuse_two_versions(folder: Path) -> None:
@@ -53,16 +65,16 @@ def refuse_two_versions(folder: Path) -> None:
         raise InputError(f"{folder} holds model.safetensors and also shards; remove whichever is the older model")
 
 
-def untie_distinct(folder: Path, model: Any, trusted: bool) -> None:
+def untie_distinct(model: Any, stored: Mapping[str, Callable[[], torch.Tensor]]) -> None:
     """Give tied weights their own values if the folder has different ones, as it does after an adapter is merged."""
     names: dict[torch.nn.Parameter, list[str]] = {}
     for name, weight in model.named_parameters(remove_duplicate=False):
         names.setdefault(weight, []).append(name)
     shared = [group for group in names.values() if len(group) > 1]
-    saved = _read(folder, model, {bare(model, name) for group in shared for name in group}, trusted)
+    saved = {bare(model, name): read for name, read in stored.items()}
     for group in shared:
         weight = model.get_parameter(group[0])
-        values = {name: saved[bare(model, name)].to(weight.dtype) for name in group if bare(model, name) in saved}
+        values = {name: saved[bare(model, name)]().to(weight.dtype) for name in group if bare(model, name) in saved}
         if len(values) < 2 or any(value.shape != weight.shape for value in values.values()):
             continue
         (_, first), *others = values.items()
@@ -71,17 +83,20 @@ def untie_distinct(folder: Path, model: Any, trusted: bool) -> None:
                 weight.data.copy_(first)
                 layer, _, attribute = name.rpartition(".")
                 setattr(model.get_submodule(layer), attribute, torch.nn.Parameter(value.clone()))
+    # Resizing or loading it again would tie them. In T5 the setting has a second meaning, so there it stays.
+    head = model.get_output_embeddings()
+    if head and head.weight is not model.get_input_embeddings().weight and not model.config.is_encoder_decoder:
+        model.config.tie_word_embeddings = False
 
 
-def _read(folder: Path, model: Any, wanted: Collection[str], trusted: bool) -> dict[str, torch.Tensor]:
-    found: dict[str, torch.Tensor] = {}
-    files = list(folder.glob("model*.safetensors")) or list(folder.glob("pytorch_model*.bin"))
-    for file in files if wanted else ():
+def stored_weights(folder: Path, trusted: bool) -> dict[str, Callable[[], torch.Tensor]]:
+    """The name of each weight in a model's files, with the function that reads it."""
+    found: dict[str, Callable[[], torch.Tensor]] = {}
+    for file in list(folder.glob("model*.safetensors")) or list(folder.glob("pytorch_model*.bin")):
         if file.suffix == ".bin":
-            weights = torch.load(file, map_location="cpu", weights_only=not trusted)
-            found |= {bare(model, name): weights[name] for name in weights if bare(model, name) in wanted}
+            weights = torch.load(file, map_location="cpu", weights_only=not trusted, mmap=zipfile.is_zipfile(file))
+            found |= {name: partial(weights.get, name) for name in weights}
         else:
-            with safetensors.safe_open(file, "pt") as stored:
-                names = [name for name in stored.keys() if bare(model, name) in wanted]  # noqa: SIM118
-                found |= {bare(model, name): stored.get_tensor(name) for name in names}
+            stored = safetensors.safe_open(file, "pt")
+            found |= {name: partial(stored.get_tensor, name) for name in stored.keys()}  # noqa: SIM118
     return found

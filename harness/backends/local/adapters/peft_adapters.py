@@ -4,18 +4,21 @@ import copy
 import json
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import peft
 import torch
+from peft.tuners.tuners_utils import check_target_module_exists
+from peft.utils.other import get_pattern_key
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from transformers.pytorch_utils import Conv1D
 
 from harness.backends.local.adapters.files import PEFT_LABELS, PEFT_WEIGHTS, Adapter
 from harness.backends.local.adapters.lora import Lora
-from harness.backends.local.weights import bare, refuse_missing, refuse_unused
+from harness.backends.local.weights import bare, body_prefix, refuse_missing, refuse_unused
 from harness.backends.requests import Head
 from harness.errors import InputError
 
@@ -46,22 +49,22 @@ def attach(model: Any, adapter: Adapter, new_modules: Sequence[str] | None = Non
     It may have been saved from the same body under another head, so names are matched without their prefixes. To train
     it further, `new_modules` names those that are trained in full, in place of any classification head that it has.
     """
-    stored = load_file(adapter.folder / PEFT_WEIGHTS)
-    # With resized embeddings, PEFT writes a second copy of a module that it saves whole, and never reads it.
-    saved = {
-        bare(model, name.removeprefix(_PREFIX)): stored[name] for name in stored if ".modules_to_save." not in name
-    }
+    files = load_file(adapter.folder / PEFT_WEIGHTS)
+    stored = {name.removeprefix(_PREFIX): weight for name, weight in _without_copies(files).items()}
+    saved = {bare(model, name): weight for name, weight in stored.items()}
     if new_modules is not None:
         saved = {name: weight for name, weight in saved.items() if not name.partition(".")[0].endswith(_HEADS)}
     unwrapped = {_WRAPPED.sub("", name): weight for name, weight in saved.items()}
     _resize_embeddings(model, adapter, unwrapped)
     supplied = {name for name in model.state_dict() if bare(model, name) in unwrapped}
-    peft.get_peft_model(model, _config(model, adapter, new_modules))
-    needed = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
+    peft.get_peft_model(model, _config(model, adapter, stored, new_modules))
+    needed = _without_copies(peft.get_peft_model_state_dict(model, save_embedding_layers=False))
     fresh = tuple(f"{name}." for name in new_modules or ())
-    refuse_missing(adapter.folder, (n for n in needed if bare(model, n) not in saved and not n.startswith(fresh)))
+    absent = (name for name in needed if bare(model, name) not in saved and not name.startswith(fresh))
+    # `bias: all` asks for the bias of a pooler too, which the adapter's own head may not have had.
+    refuse_missing(adapter.folder, (name for name in absent if not name.endswith("pooler.dense.bias")))
     places = {bare(model, name): name for name in [*model.state_dict(), *needed]}
-    refuse_unused(adapter.folder, model, saved.keys() - places.keys())
+    refuse_unused(adapter.folder, model, saved.keys() - places.keys(), stored)
     for name, weight in saved.items():
         if name in places and places[name] in needed and weight.shape != needed[places[name]].shape:
             raise InputError(
@@ -72,18 +75,47 @@ def attach(model: Any, adapter: Adapter, new_modules: Sequence[str] | None = Non
     return supplied
 
 
-def _config(model: Any, adapter: Adapter, new_modules: Sequence[str] | None) -> Any:
+def _without_copies(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Of a module that it saves whole, PEFT can list a second copy of the embeddings or biases, and never reads it."""
+    return {name: weight for name, weight in weights.items() if ".modules_to_save." not in name}
+
+
+def _config(model: Any, adapter: Adapter, stored: Collection[str], new_modules: Sequence[str] | None) -> Any:
     config = peft.PeftConfig.from_pretrained(adapter.folder)
+    if body_prefix(model, stored) != body_prefix(model, model.state_dict()):
+        _name_targets(model, config, stored)
+    elif not isinstance(config.target_modules, str):
+        config.target_modules = {bare(model, name) for name in config.target_modules}
     whole = [bare(model, name) for name in config.modules_to_save or ()]
     whole += [*(new_modules or ()), *(_HEADS if adapter.labels else ())]
     config.task_type = config.base_model_name_or_path = None
     config.modules_to_save, config.inference_mode = sorted(set(whole)) or None, new_modules is None
-    if not isinstance(config.target_modules, str):
-        config.target_modules = {bare(model, name) for name in config.target_modules}
-    if model is model.base_model:
-        for patterns in (getattr(config, name, {}) for name in ("rank_pattern", "alpha_pattern")):
-            patterns |= {bare(model, name.removeprefix("^")): patterns.pop(name) for name in list(patterns)}
     return config
+
+
+def _name_targets(model: Any, config: Any, stored: Collection[str]) -> None:
+    """Replace the patterns, which are about the names that layers had when it was saved, with their names here."""
+    then, now = body_prefix(model, stored), body_prefix(model, model.state_dict())
+    has_pooler = any("pooler" in name for name in stored)
+    layers = (name for name, _ in model.base_model.named_modules() if name and (has_pooler or "pooler" not in name))
+    targets = {now + name: then + name for name in layers if check_target_module_exists(config, then + name)}
+    for key in ("rank_pattern", "alpha_pattern"):
+        if patterns := getattr(config, key, None):
+            matched = {own: get_pattern_key(patterns, name) for own, name in targets.items()}
+            setattr(config, key, {own: patterns[found] for own, found in matched.items() if found in patterns})
+    if getattr(config, "feedforward_modules", None):
+        config.target_modules = config.feedforward_modules
+        config.feedforward_modules = {own for own, name in targets.items() if check_target_module_exists(config, name)}
+    config.target_modules = set(targets)
+    config.exclude_modules = config.layers_to_transform = config.layers_pattern = None
+
+
+def embedding_rows(model: Any, adapter: Adapter) -> int | None:
+    """How many tokens the adapter has embeddings for, if it brings them whole. The model needs no weights."""
+    own = {bare(model, f"{n}.weight") for n, layer in model.named_modules() if layer is model.get_input_embeddings()}
+    with safe_open(adapter.folder / PEFT_WEIGHTS, "pt") as stored:
+        names = (n for n in stored.keys() if bare(model, _WRAPPED.sub("", n.removeprefix(_PREFIX))) in own)  # noqa: SIM118
+        return max((stored.get_slice(name).get_shape()[0] for name in names), default=None)
 
 
 def _resize_embeddings(model: Any, adapter: Adapter, saved: dict[str, torch.Tensor]) -> None:
