@@ -79,6 +79,7 @@ def _usage(result: Result, adapter: Adapter | None, written: "Written", has_own_
             attaching.insert(0, f"model.resize_token_embeddings({written.vocabulary})")
         if adapter.library == "adapters" and dtype != "float32":
             attaching.append(f"model.{'half' if dtype == 'float16' else dtype}()")
+    options = f'dtype="{dtype}"' + (', attn_implementation="eager"' if written.is_eager else "")
     # AutoTokenizer of transformers 5 can put the architecture's usual tokenizer in the place of this one.
     reader = "PreTrainedTokenizerFast" if written.has_general_tokenizer else "AutoTokenizer"
     lines = [
@@ -86,7 +87,7 @@ def _usage(result: Result, adapter: Adapter | None, written: "Written", has_own_
         "",
         *opening,
         f"tokenizer = transformers.{reader}.from_pretrained({'folder' if has_own_tokenizer else start})",
-        f'model = {loader}.from_pretrained({start}, dtype="{dtype}"{size})',
+        f"model = {loader}.from_pretrained({start}, {options}{size})",
         *attaching,
         "model.eval()",
     ]

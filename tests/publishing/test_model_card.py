@@ -20,7 +20,7 @@ from harness.publishing.model_card import model_card
 from harness.results.store import read_result
 from harness.specs.repository import Repository
 from tests import saved_models as saved
-from tests.backends.test_versions import REFUSED, RUNNING, USUAL, saved_by  # noqa: F401
+from tests.backends.test_versions import REFUSED, RUNNING, USUAL, answer, saved_by  # noqa: F401
 from tests.conftest import ROOT
 from tests.publishing import cards
 from tests.toys import harness, local_model, predictions, save_model, submission, write
@@ -58,6 +58,9 @@ def test_a_card_gives_the_saved_scores_or_asks_for_the_version_that_does(saved_b
     expected = {name: json.loads(Path(name, "expected.json").read_text()) for name in names}
     for name, folder in zip(names, exports, strict=True):
         np.testing.assert_allclose(cards.scores(folder), expected[name], atol=1e-3, err_msg=name)
+        if not (folder / "adapter_config.json").exists():
+            shutil.copytree(folder, folder / "again/model")
+            np.testing.assert_allclose(answer(folder / "again", USUAL[name][0]), expected[name], atol=1e-3)
     if python := os.environ.get(f"HARNESS_TEST_PYTHON_{OTHER}"):
         command = [python, "-m", "tests.publishing.cards", *exports]
         printed = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1]

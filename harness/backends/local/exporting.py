@@ -32,6 +32,8 @@ class Written:
     version: int | None
     """The major version of transformers that it needs, if it is not right for both."""
     has_general_tokenizer: bool = False
+    is_eager: bool = False
+    """Whether it has to ask for eager attention."""
     vocabulary: int | None = None
     """The size that the base's embeddings need for the adapter."""
 
@@ -41,6 +43,7 @@ def write_export(source: LocalModel, loader: str, is_named: bool, target: Path) 
     adapter, folder = source.adapter, fetch_tokenizer(source)
     home = target / _BASE if adapter else target
     saved, saver = versions.saved_config(folder)
+    is_eager = versions.needs_eager_attention(saved, saver)
     needs_4 = bool(adapter and adapter.library == "adapters")
     if adapter:
         shutil.copytree(adapter.folder, target)
@@ -53,7 +56,8 @@ def write_export(source: LocalModel, loader: str, is_named: bool, target: Path) 
         # Such a model can't be loaded here, and is right for the version that saved it.
         if not is_named:
             shutil.copytree(folder, home, ignore=shutil.ignore_patterns(".*"))
-        return Written(_BASE if adapter and not is_named else None, 4 if needs_4 else max(saver.major, 4))
+        base = _BASE if adapter and not is_named else None
+        return Written(base, 4 if needs_4 else max(saver.major, 4), is_eager=is_eager)
     model, missing = load_base(source, getattr(transformers, loader), "float32")
     is_written = not (is_named and _plain_loading_is_right(source, model))
     if is_written:
@@ -63,10 +67,10 @@ def write_export(source: LocalModel, loader: str, is_named: bool, target: Path) 
         is_general = versions.write_tokenizer_for_both(load_tokenizer(source).raw, place)
     version = None if is_general and versions.is_read_alike(saved) else _RUNNING
     if not adapter:
-        return Written(None, version, is_general)
+        return Written(None, version, is_general, is_eager)
     _refuse_renamed(adapter, model)
     rows = resized_vocabulary(source.base, adapter)
-    return Written(_BASE if is_written else None, 4 if needs_4 else version, is_general, rows)
+    return Written(_BASE if is_written else None, 4 if needs_4 else version, is_general, is_eager, rows)
 
 
 def _config(source: LocalModel, model: Any) -> Any:

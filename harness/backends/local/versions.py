@@ -61,6 +61,9 @@ def read_config(folder: Path, trusted: bool) -> Any:
             f"transformers {saver} saved {folder}, and {transformers.__version__} can't honour {what}; run it in an "
             f"environment with `pip install '{needed}'`"
         ) from None
+    if needs_eager_attention(saved, saver):
+        # Under its second name the choice is saved with any checkpoint that is trained from this.
+        config._attn_implementation = config.attn_implementation = "eager"
     # These two settings change no number, and only turn a model's named outputs into tuples.
     for part in (config, config.get_text_config()):
         part.return_dict = True
@@ -86,11 +89,13 @@ def _config_for_4(saved: dict[str, Any], saver: Version) -> Any:
         is_unread = saver.release[:2] <= _LAST_COMPARED and key not in _READ_ONLY_BY_5
         if not is_unread and saved[key] not in (None, _READ_ONLY_BY_5.get(key)):
             raise _Unsupported(f"its setting `{key}`")
-    config = transformers.AutoConfig.for_model(**settings)
-    if _rescales_attention(saved):
-        # Under its second name the choice is saved with any checkpoint that is trained from this.
-        config._attn_implementation = config.attn_implementation = "eager"
-    return config
+    return transformers.AutoConfig.for_model(**settings)
+
+
+def needs_eager_attention(saved: dict[str, Any], saver: Version) -> bool:
+    """Whether it was saved with settings in force that 4.57 ignores unless it is asked for its eager attention."""
+    was_honoured = not _FIRST_GPT2_SDPA <= saver < Version("5.dev0") or saved.get("attn_implementation") == "eager"
+    return _rescales_attention(saved) and was_honoured
 
 
 def _rescales_attention(saved: dict[str, Any]) -> bool:
@@ -138,7 +143,7 @@ def _config_for_5(folder: Path, saved: dict[str, Any], saver: Version, trusted: 
     reads_positions = "auto_map" in saved or hasattr(type(config), "position_embedding_type")
     if saved.get("position_embedding_type", "absolute") != "absolute" and not reads_positions:
         raise _Unsupported("its setting `position_embedding_type`")
-    if _rescales_attention(saved) and saver >= _FIRST_GPT2_SDPA and saved.get("attn_implementation") != "eager":
+    if _rescales_attention(saved) and not needs_eager_attention(saved, saver):
         raise _Unsupported("its attention, in which that version ignored the `scale_attn` settings")
     if config.model_type == "mt5" and saved.get("tie_word_embeddings"):
         raise _Unsupported("the scaled output of a tied mT5")
