@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -31,11 +32,19 @@ class Registry(Generic[T]):
     def __contains__(self, name: object) -> bool:
         return name in self.own or name in _installed(self.group)
 
+    def get(self, name: str) -> type[T] | None:
+        """None if its plug-in is missing or broken."""
+        with suppress(InputError):
+            return self.load(name) if name in self else None
+        return None
+
     def load(self, name: str) -> type[T]:
         target = self.own.get(name) or _installed(self.group)[name]
         try:
             found: type[T] = resolve_name(target)
-        except (ImportError, AttributeError) as error:
+        except Exception as error:
+            if name in self.own:
+                raise
             raise InputError(
                 f'the plug-in "{name}" can\'t be loaded from {target}: {error}; install it again'
             ) from None

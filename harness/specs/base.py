@@ -64,10 +64,11 @@ class OneOf:
             raise ValueError(f"found {quote(block)}; write {{key: value}} pairs")
         if self.default:
             block.setdefault(self.key, self.default)
-        if self.key not in block:
+        if block.get(self.key) is None:
             raise ValueError(f'the key "{self.key}" is missing; add it')
         if (name := str(block[self.key])) not in self.registry:
-            raise KeyFault([self.key], f"unknown {quote(name)}; {suggest(name, self.registry.names)}")
+            fix = suggest(name, self.registry.names) + (", or install its plug-in" if self.registry.group else "")
+            raise KeyFault([self.key], f"unknown {quote(name)}; {fix}")
         return self.registry.load(name)
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
