@@ -34,6 +34,8 @@ class Area(StrEnum):
     IMAGES = "images"
     """Each image has a folder of jobs of its own in here."""
     UNTRAINED = "untrained"
+    BASES = "bases"
+    """For each trained adapter, a note of where its base lies."""
     TEXTS = "texts"
     BASELINES = "baselines"
     DOWNLOADS = "downloads"

@@ -11,7 +11,7 @@ from harness.backends.local.hub import TOKENIZER_FILES, explaining_errors, snaps
 from harness.backends.local.model import LocalModel
 from harness.backends.local.sentence_files import module_folders
 from harness.backends.local.spec import Dtype
-from harness.cache_layout import cache_root, mark_used
+from harness.cache_layout import Area, cache_root, mark_used
 from harness.errors import InputError
 from harness.files import write_atomic
 from harness.hashing import digest, file_sha256
@@ -49,7 +49,7 @@ def noted_base(adapter: Adapter) -> LocalModel | None:
 
 
 def _base_note(adapter: Adapter) -> Path:
-    return cache_root() / "bases" / adapter.identity
+    return Area.BASES.path / adapter.identity
 
 
 def has_tokenizer(folder: Path) -> bool:
