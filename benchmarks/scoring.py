@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -17,7 +18,7 @@ from harness.backends.local import tokenizer as tokenizing
 from harness.backends.local.backend import LocalBackend
 from harness.backends.local.engine.trie import distinct_prefixes
 from harness.backends.local.model import LocalModel
-from harness.backends.requests import Score, unwatched
+from harness.backends.requests import Score, ScoreTexts, unwatched
 from harness.integrations.lm_eval_model import HarnessLM
 from harness.methods.similarity import Similarity
 
@@ -32,13 +33,17 @@ class Line:
     check: str
 
 
+clock = time.perf_counter
+"""`--cpu-time` replaces it."""
+
+
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     tokenizing._remembered.cache_clear()
-    start = time.perf_counter()
+    start = clock()
     outcome = work()
     if torch.cuda.is_available():
         torch.cuda.synchronize()
-    return time.perf_counter() - start, outcome
+    return clock() - start, outcome
 
 
 def agreement(ours: Any, theirs: Any, tolerance: float) -> str:
@@ -48,8 +53,26 @@ def agreement(ours: Any, theirs: Any, tolerance: float) -> str:
     return f"differ by {gap:.0e}"
 
 
+def in_turns(
+    work: str, rival: str, ours: Callable[[], Any], theirs: Callable[[int], Any], batch_sizes: Sequence[int]
+) -> Line:
+    """The two take turns, once for each of the rival's batch sizes. Its best time stands against our median."""
+    own_times, their_times = [], {}
+    for size in batch_sizes:
+        seconds, own = timed(ours)
+        own_times.append(seconds)
+        their_times[size], other = timed(partial(theirs, size))
+        check = agreement(own, other, 1e-3)
+    best = min(their_times, key=their_times.__getitem__)
+    return Line(work, f"{rival}, batch {best}", median(own_times), their_times[best], check)
+
+
+def ask_lm_eval(model: HFLM, requests: list[Instance], batch_size: int) -> Any:
+    model.batch_size_per_gpu = batch_size
+    return getattr(model, requests[0].request_type)(requests, disable_tqdm=True)
+
+
 def against_lm_eval(name: str, device: str, loads: Workloads, batch_sizes: Sequence[int]) -> Iterator[Line]:
-    """The two take turns, once for each of lm-eval's batch sizes. Its best time stands against our median."""
     ours, theirs = HarnessLM(name, device), HFLM(name, device=device, dtype="float32")
     works: dict[str, Pairs] = {
         "deduction-choice": loads.choices(),
@@ -59,19 +82,34 @@ def against_lm_eval(name: str, device: str, loads: Workloads, batch_sizes: Seque
     }
     for work, pairs in works.items():
         requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
-        own_times, their_times = [], {}
         for model in (ours, theirs):
             model.loglikelihood(requests[:2], disable_tqdm=True)
-        for size in batch_sizes:
-            theirs.batch_size_per_gpu = size
-            seconds, own = timed(lambda: ours.loglikelihood(requests, disable_tqdm=True))  # noqa: B023
-            own_times.append(seconds)
-            their_times[size], other = timed(lambda: theirs.loglikelihood(requests, disable_tqdm=True))  # noqa: B023
-            check = agreement(own, other, 1e-3)
-        best = min(their_times, key=their_times.__getitem__)
-        yield Line(
-            f"{work} ({len(pairs):,} requests)", f"lm-eval, batch {best}", median(own_times), their_times[best], check
-        )
+        own, other = partial(ours.loglikelihood, requests, disable_tqdm=True), partial(ask_lm_eval, theirs, requests)
+        yield in_turns(f"{work} ({len(pairs):,} requests)", "lm-eval", own, other, batch_sizes)
+
+
+def whole_texts(model: LocalModel, device: str, loads: Workloads, batch_sizes: Sequence[int]) -> Line:
+    """lm-eval does not sort these by length, so it may be fastest with no batches at all."""
+    backend, texts = LocalBackend(device), loads.paragraphs()
+    requests = [Instance("loglikelihood_rolling", {}, (text,), 0) for text in texts]
+    backend.answer(model, ScoreTexts(texts[:1]), unwatched)
+    ours = partial(backend.answer, model, ScoreTexts(texts), unwatched)
+    theirs = partial(ask_lm_eval, HFLM(model.name, device=device, dtype="float32"), requests)
+    return in_turns(f"text ({len(texts)} paragraphs)", "lm-eval", ours, theirs, [1, *batch_sizes])
+
+
+def against_minicons(model: LocalModel, device: str, loads: Workloads) -> Line:
+    from minicons.scorer import MaskedLMScorer
+
+    backend, scorer, texts = LocalBackend(device), MaskedLMScorer(model.name, device), loads.sentences()
+
+    def theirs(size: int) -> list[float]:
+        score = partial(scorer.sequence_score, reduction=lambda each: each.sum().item(), PLL_metric="within_word_l2r")
+        return [total for first in range(0, len(texts), size) for total in score(texts[first : first + size])]
+
+    backend.answer(model, ScoreTexts(texts[:1]), unwatched)
+    ours = partial(backend.answer, model, ScoreTexts(texts), unwatched)
+    return in_turns(f"pseudo-log-likelihood ({len(texts)} sentences)", "minicons", ours, theirs, [1, 2, 4, 16])
 
 
 def similarity(model: LocalModel, device: str, loads: Workloads) -> Line:

@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,8 +22,9 @@ MODELS = {
     "gpt2": "openai-community/gpt2",
     "llama": "HuggingFaceTB/SmolLM2-135M",
     "bert": "google-bert/bert-base-multilingual-cased",
+    "masked": "google-bert/bert-base-cased",
 }
-PARTS = ("gpt2", "llama", "similarity", "arithmetic", "causal-lm", "adapter", "help")
+PARTS = ("gpt2", "llama", "text", "similarity", "arithmetic", "causal-lm", "adapter", "help")
 
 
 def help_line() -> Line:
@@ -38,13 +40,17 @@ def lines(part: str, options: argparse.Namespace, folder: Path) -> Iterator[Line
     if part == "help":
         yield help_line()
         return
-    shape = {"llama": "llama", "adapter": "bert"}.get(part, "gpt2")
+    shape = {"llama": "llama", "adapter": "bert", "masked": "masked"}.get(part, "gpt2")
     if options.offline and not (folder / shape).exists():
         save_stand_in(shape, folder / shape)
     name, device = str(folder / shape) if options.offline else MODELS[shape], options.device
     model, loads = resolve(Repository(name=name)), Workloads(options.scale, options.offline)
     if part in ("gpt2", "llama"):
         yield from scoring.against_lm_eval(name, device, loads, options.batch_sizes)
+    elif part == "text":
+        yield scoring.whole_texts(model, device, loads, options.batch_sizes)
+    elif part == "masked":
+        yield scoring.against_minicons(model, device, loads)
     elif part == "adapter":
         yield from training.adapter(model, device, loads)
     else:
@@ -54,12 +60,17 @@ def lines(part: str, options: argparse.Namespace, folder: Path) -> Iterator[Line
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--parts", nargs="+", choices=[*PARTS, "masked"], default=PARTS, help="masked needs minicons")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--offline", action="store_true", help="use models with random weights, and generated items")
     parser.add_argument("--scale", type=float, default=1, help="use this many times the items")
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[4, 16], help="lm-eval's, to find its best")
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; use one thread with it")
     options = parser.parse_args()
+    if options.offline and "masked" in options.parts:
+        parser.error("the part masked needs the real model and data; leave out --offline")
+    if options.cpu_time:
+        scoring.clock = time.process_time
     transformers.logging.set_verbosity_error()
     print(f"On {describe(choose_device(options.device))}\n")
     print("| Part | Work | Against | harness, s | Other, s | Times as fast | Answers |\n|---|---|---|--:|--:|--:|---|")

@@ -61,6 +61,15 @@ class Workloads:
         firsts = [next(group).item.texts for _, group in groupby(examples, key=lambda example: example.item.group)]
         return [(f"{n} {t['premise']}", f" {t['hypothesis']}") for n, t in enumerate(firsts[: self.count(200)])]
 
+    def sentences(self) -> list[str]:
+        """Both sentences of each minimal pair."""
+        return [text for example in self.sample("blimp-small", self.count(60)) for text in example.item.texts.values()]
+
+    def paragraphs(self) -> list[str]:
+        if self.offline:
+            return [row["premise"] for row in puzzles(self.count(30))[::4]]
+        return [example.item.texts["text"] for example in self.sample("wikipedia", self.count(30))]
+
     def statements(self) -> Sequence[Exam]:
         tasks = {"snli": 30, "com2sense": 22, "deduction": 30, "fantasy": 2}  # in proportion to their test splits
         samples = {task: self.sample(task, self.count(items)) for task, items in tasks.items()}
