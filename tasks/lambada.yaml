@@ -19,3 +19,4 @@ fields:
   answers: "{{ text.rpartition(' ')[2] }}"
 reported:
   - {model: GPT-2, value: 0.3256, source: lm-eval}
+  - {model: GPT-2, metric: perplexity, value: 40.06, source: lm-eval}

@@ -5,9 +5,10 @@ A class method serves also where only a stored result is at hand. An instance me
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Protocol, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from harness.data.cells import fix_for_label, label_key
 from harness.data.tables import is_here
@@ -19,7 +20,7 @@ from harness.kinds.metrics import Definition, Outcomes
 from harness.kinds.replies import read_label
 from harness.plugins import Registry
 from harness.results.format import Metric, Prediction, Result
-from harness.specs.base import OneOf
+from harness.specs.base import KeyFault, OneOf
 from harness.specs.task import TaskKeys
 from harness.types import Answer, Example, Item, Label
 
@@ -112,6 +113,14 @@ class Task(TaskKeys):
     HEADINGS: ClassVar[tuple[str, str]] = ("Prediction", "Score")
     CHOICE_NAME: ClassVar[str] = "option"
     """What to call one of an item's `choices`."""
+
+    @model_validator(mode="after")
+    def _reported_are_shares(self) -> Self:
+        for number, score in enumerate(self.reported):
+            metric = self.METRICS.get(score.metric or self.primary_metric)
+            if score.value > 1 and not (metric and metric.floor is None):
+                raise KeyFault(["reported", number, "value"], "this metric runs up to 1; write 81.6% as 0.816")
+        return self
 
     # What follows is about reading a task's items.
 

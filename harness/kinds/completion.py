@@ -3,8 +3,10 @@
 Under `likelihood` the answers are the texts to score, so an item carries them as its `choices`. No prompt shows them.
 """
 
+import ast
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
@@ -30,6 +32,15 @@ def _rule(rule: str) -> str:
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"this is not a valid pattern: {error}") from None
     return rule
+
+
+def _listed(cell: str) -> list[str]:
+    """A CSV file holds several answers as the text of a list."""
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        parts = ast.literal_eval(cell) if cell.startswith("[") else None
+        if isinstance(parts, list) and parts and all(isinstance(part, str) and part.strip() for part in parts):
+            return [part.strip() for part in parts]
+    return [cell]
 
 
 class Completion(Unlabelled):
@@ -60,7 +71,7 @@ class Completion(Unlabelled):
         return fields | {"explanations": fields["answers"]}
 
     def cleaned(self, example: Example) -> Example:
-        answers = tuple(dict.fromkeys(example.explanations))
+        answers = tuple(dict.fromkeys(answer for cell in example.explanations for answer in _listed(cell)))
         return replace(example, item=replace(example.item, choices=answers), explanations=())
 
     def fingerprint_parts(self, splits: Mapping[str, Sequence[Example]]) -> dict[str, object]:

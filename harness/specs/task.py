@@ -44,7 +44,7 @@ class Reported(Spec):
     """A figure from a paper. It is shown beside the results and never ranked."""
 
     model: Text
-    value: Annotated[float, Field(ge=0, le=1)]
+    value: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     source: Text
     metric: str | None = None
 

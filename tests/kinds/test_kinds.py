@@ -114,6 +114,8 @@ def test_any_answer_of_a_completion_can_be_the_greedy_one():
     [
         ("first-line", ["a shed", "the red barn"], " Red barn.\nQuestion: why?", (True, 1, 1)),
         ("first-line", "red barn", "<think>red barn</think> barn", (False, 0, 2 / 3)),
+        ("first-line", '["a shed", "barn"]', "barn", (True, 1, 1)),
+        ("first-line", "[1, 2]", "1", (False, 0, 2 / 3)),
         ("first-line", "red barn", "\n", (None, 0, 0)),
         ("last-number", "1200", "3 times 400 is $1,200.", (True, 1, 1)),
         ("A: (.*)", "barn", "Q: shed\nA: barn", (True, 1, 1)),
@@ -147,6 +149,12 @@ def test_the_rule_of_extraction_is_checked_and_is_part_of_the_fingerprint():
     assert len(prints) == 2
     for rule, message in [("first_line", "write first-line"), ("(", "not a valid pattern")]:
         assert message in harness("validate", write_task("words", "completion", WORDS, extract=rule), status=2).output
+
+
+def test_only_a_reported_loss_can_be_above_one():
+    reported = [{"model": "GPT-2", "value": 1.2, "source": "a paper"}]
+    harness("validate", write_task("prose", "text", TEXTS, reported=reported))
+    assert "up to 1" in harness("validate", write_task("twins", "pairs", PAIRS, reported=reported), status=2).output
 
 
 def test_options_are_scored_without_the_prompt_only_if_pmi_is_asked_for(tiny):

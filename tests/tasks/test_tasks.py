@@ -51,7 +51,11 @@ def identity(name):
 
 
 def test_every_shipped_task_is_pinned_here():
-    assert shipped("tasks").keys() == GENERATED.keys() | DOWNLOADED.keys() | {"dbrd", "esnli"}  # not at hand
+    assert shipped("tasks").keys() == GENERATED.keys() | DOWNLOADED.keys() | {
+        "dbrd",
+        "esnli",
+        "blimp-lm-eval",
+    }  # not at hand
 
 
 @pytest.mark.parametrize("name", GENERATED)
