@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,12 @@ def _read(data: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[di
             return settings | more, rows
         except InputError as error:
             errors.append(error)
+    # A lone column of running text has no other header to go by, and its cells often hold several lines.
+    with suppress(InputError):
+        lone = settings | ({"quoting": True} if data.suffix.lower() != ".xlsx" else {})
+        rows = _rows(TableSource.model_validate({"path": str(data), **lone}), ["text"])
+        if len(rows[0]) == 1:
+            return lone, rows
     raise errors[0]
 
 

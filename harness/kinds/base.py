@@ -67,6 +67,7 @@ class Shown:
     score: float | None
     columns: Mapping[str, str] = field(default_factory=dict)
     """Texts that stand beside the item, by their headings."""
+    lists_choices: bool = True
 
 
 class Grader(Protocol):

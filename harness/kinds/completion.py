@@ -120,6 +120,6 @@ class Completion(Unlabelled):
 
     @classmethod
     def shown(cls, item: Item, row: Prediction) -> Shown:
-        said = "no answer" if row.prediction is None else "the same" if row.prediction else "another"
+        said = "no answer" if row.prediction is None else "this answer" if row.prediction else "other words"
         score = row.values["f1"] if row.values else row.logprob
-        return Shown(item.texts, item.choices[0], said, bool(row.prediction), score)
+        return Shown(item.texts, " | ".join(item.choices), said, bool(row.prediction), score, lists_choices=False)

@@ -22,6 +22,7 @@ from tests.toys import (
     snapshot,
     submission,
     write,
+    write_csv,
 )
 
 WORDS = [{"context": "The cat sleeps in the", "answers": ["barn", "shed"]}]
@@ -44,6 +45,13 @@ def test_any_method_takes_whole_texts_by_likelihood_and_publishes_no_text(tiny):
     harness("publish", "runs/plain", "--task", tasks[0], "--task", tasks[1])
     for files in (snapshot("runs/plain"), snapshot("leaderboard")):
         assert not any(b"sleep" in content for content in files.values())
+
+
+def test_a_lone_column_of_paragraphs_is_drafted_as_a_text_task():
+    texts = [f"{row['text']}\nThen it wakes, and eats." for row in TEXTS]
+    write_csv("prose.csv", [["Text"], *([text] for text in texts)])
+    harness("new", "task", "prose.csv")
+    assert [example.item.texts for example in dataset("prose.yaml").splits["test"]] == [{"text": t} for t in texts]
 
 
 def test_publish_refuses_texts_that_were_made_longer(tiny):
