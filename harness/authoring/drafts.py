@@ -70,6 +70,8 @@ def _create(target: Path, kind: str, lines: Sequence[str]) -> None:
 
 def _read(data: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """The rows, under the first settings that read them all. A file may be JSON Lines, or never quote its cells."""
+    if rows := _lone_column(data, settings):
+        return settings | {"quoting": True}, rows
     errors = []
     for more in [{}, {"format": "jsonl"} if data.suffix.lower() == ".json" else {"quoting": False}]:
         source = TableSource.model_validate({"path": str(data), **settings, **more})
@@ -81,13 +83,19 @@ def _read(data: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[di
             return settings | more, rows
         except InputError as error:
             errors.append(error)
-    # A lone column of running text has no other header to go by, and its cells often hold several lines.
-    with suppress(InputError):
-        lone = settings | ({"quoting": True} if data.suffix.lower() != ".xlsx" else {})
-        rows = _rows(TableSource.model_validate({"path": str(data), **lone}), ["text"])
-        if len(rows[0]) == 1:
-            return lone, rows
     raise errors[0]
+
+
+def _lone_column(data: Path, settings: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of a sheet whose one column is "text". Its commas and line breaks would pass for cells and rows."""
+    if data.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
+        return []
+    source, faults = TableSource.model_validate({"path": str(data), "quoting": True, **settings}), Faults()
+    with suppress(InputError):
+        rows = [cells for _, cells in islice(read_table(source, ["text"], no_progress, faults).rows, _MAX_ROWS)]
+        if rows and len(rows[0]) == 1 and not faults:
+            return rows
+    return []
 
 
 def _rows(source: TableSource, columns: list[str] | None) -> list[dict[str, Any]]:
