@@ -4,14 +4,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 BIN_5 := .venv-5/bin
 # These have not been run: their checksums are quoted from others, or their data is lm-eval's to fetch.
-TASKS ?= $(filter-out tasks/dbrd.yaml tasks/esnli.yaml tasks/blimp.yaml,$(wildcard tasks/*.yaml))
+TASKS ?= $(filter-out tasks/dbrd.yaml tasks/esnli.yaml tasks/blimp-lm-eval.yaml,$(wildcard tasks/*.yaml))
 # The tests' models are too small to gain from threads, so files run side by side instead.
 PYTEST := -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 TEST_VARIABLES := OMP_NUM_THREADS=1 \
 	HARNESS_TEST_PYTHON_4="$(CURDIR)/$(BIN)/python" HARNESS_TEST_PYTHON_5="$(CURDIR)/$(BIN_5)/python"
 # The marks of the tests to leave out, as in "slow or data".
 LEAVE_OUT ?= slow
-TESTS_ON_5 ?= $(patsubst %,tests/backends/test_%.py,engine models peft versions) \
+TESTS_ON_5 ?= $(patsubst %,tests/backends/test_%.py,engine masked models peft versions) \
 	tests/integrations tests/methods/test_methods.py tests/probe tests/training
 DEVICE ?= auto
 SITE ?= leaderboard

@@ -182,7 +182,7 @@ def new_submission(name: str, target: Path, tasks: Sequence[str], allow_code: bo
         ]
         lines.append(f"  # labels: {_flow({profile.labels[0]: 'entailment'})}  # if the task has other names for them")
     elif profile.family == "encoder":
-        lines.append("method: {name: similarity}  # compares embeddings; an encoder can't score text")
+        lines.append("method: {name: similarity}  # compares embeddings; a masked LM can also take `likelihood`")
         lines.append("# To train it on each task, use the method `classifier`, and add:")
         lines.append("# training: {stage: classification, adapter: seq_bn}")
     else:

@@ -75,7 +75,7 @@ class Row:
             value = self.value(source)
             texts += [self._scalar(part, source) for part in (value if isinstance(value, list) else [value])]
         if not any(texts):
-            raise InputError(f"{self.place}: it has no explanation; fill one in, or leave the row out with `filter`")
+            raise InputError(f"{self.place}: it has no explanation or answer; add one, or `filter` the row out")
         return tuple(filter(None, texts))
 
     def expanded(self, source: str) -> Iterator["Row"]:

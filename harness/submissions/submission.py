@@ -61,6 +61,8 @@ class Submission(FileSpec):
             raise KeyFault(["model", "checkpoints"], "`training` makes its own checkpoints; keep one of the two keys")
         if self.overall_best and imagination and self.checkpoint_count > 1:
             raise KeyFault(["overall_best"], "each task imagines with its own checkpoint; set this to false")
+        if self.model.HAS_OWN_SAMPLING and getattr(method, "chat", None) is False:
+            raise KeyFault(["method", "chat"], "an API server always applies its chat template; remove the key")
         if path := self._unread_sampling:
             for key in sorted(reduce(getattr, path, self).model_fields_set.intersection(_SAMPLING_KEYS)):
                 fix = "remove it, and use `top_p` and `max_completion_tokens` under that `model`"

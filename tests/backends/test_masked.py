@@ -185,6 +185,18 @@ def test_an_adapter_of_the_adapters_library_gives_its_scores(name, kind):
     check_adapter(model)
 
 
+@pytest.mark.adapters
+def test_a_head_that_was_trained_and_saved_with_an_adapter_is_used():
+    import adapters
+
+    model = save_base("bert", tie_word_embeddings=False)
+    adapters.init(model)
+    model.add_adapter("ready", "seq_bn")
+    model.train_adapter("ready")
+    shake(model).save_adapter("adapter", "ready")
+    check_adapter(model)
+
+
 WORDS = st.lists(st.sampled_from(["cat", "cats", "dog", "dogscat", "."]), min_size=1, max_size=4).map(" ".join)
 
 
@@ -317,6 +329,12 @@ def test_a_submission_verifies_claims_after_training_an_adapter(bert, claims):
     harness("run", "--submission", submission(bert, method, name="base"))
     trained, base = ([row["score"] for row in predictions(f"runs/{name}/claims")] for name in ("mine", "base"))
     assert len(trained) == 10 and trained != pytest.approx(base, abs=0.01)
+
+
+def test_an_untrained_encoder_has_a_head(bert, claims):
+    method = {"name": "likelihood", "answers": ["good", "bad"], "template": "{{ hypothesis }} so"}
+    harness("run", "--submission", submission({"name": str(bert), "pretrained": False}, method))
+    assert len({row["score"] for row in predictions()}) > 1
 
 
 def test_bert_gives_the_figures_in_minicons_readme():

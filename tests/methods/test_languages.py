@@ -77,3 +77,14 @@ def test_a_reply_that_never_leaves_the_thoughts_that_its_template_opened_is_unan
     replies = ["No, wait, let me", "No clue is given, but it must be so.</think> Yes"]
     (answers,) = prepared(thinker, "answer", [claim("A.", name="a"), claim("B.", name="b")]).read(replies)
     assert [answer.prediction for answer in answers] == [None, True]
+
+
+def test_an_api_model_cant_go_without_its_chat_template(dutch):
+    with serving(lambda request: chat("Ja")) as server:
+        file = submission(api(server), {"name": "answer", "chat": False}, tasks=[dutch])
+        assert "always applies its chat template" in harness("validate", file, status=2).output
+
+
+def test_an_overall_best_needs_descriptions_that_both_languages_share(tiny, dutch):
+    file = submission(tiny, "similarity", tasks=["english.yaml", dutch], overall_best=True)
+    assert "different candidates" in harness("validate", file, status=2).output

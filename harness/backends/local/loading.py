@@ -36,7 +36,8 @@ def load_for_scoring(source: LocalModel, family: Family, head: Head, device: tor
 
                 missing -= peft_adapters.attach(model, adapter)
             else:
-                with_head = bool(labels) or (head == "language" and bool(adapter.head_class) and not adapter.labels)
+                has_lm_head = bool(adapter.head_class) and not adapter.labels
+                with_head = bool(labels) or (head in ("language", "fill") and has_lm_head)
                 missing -= library_adapters.attach(model, adapter, head, with_head)
     if head != "classify" or (flexible and not model.heads[model.active_head].config["use_pooler"]):
         missing = {name for name in missing if "pooler." not in name}

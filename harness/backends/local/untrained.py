@@ -37,6 +37,7 @@ def untrained(model: LocalModel, seed: int) -> LocalModel:
 
 def _save(model: LocalModel, seed: int, folder: Path) -> None:
     import torch
+    import transformers
 
     from harness.backends.local.loading import loader_for, loading_errors
 
@@ -46,5 +47,11 @@ def _save(model: LocalModel, seed: int, folder: Path) -> None:
     with loading_errors(source):
         config = load_config(replace(model, trusted=False))
         loader = loader_for(family, "embed" if family == "encoder" else "language")
-        loader.from_config(config, dtype=torch.float32).save_pretrained(folder)
+        network = loader.from_config(config, dtype=torch.float32)
+        if family == "encoder" and type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+            # The body is drawn first and whole, with the pooler that a masked LM lacks, so that it serves any method.
+            body, network = network, loader_for(family, "fill").from_config(config, dtype=torch.float32)
+            setattr(network, network.base_model_prefix, body)
+            network.tie_weights()
+        network.save_pretrained(folder)
     tokenizer.raw.save_pretrained(folder)
