@@ -8,6 +8,7 @@ import pytest
 import transformers
 
 from harness.data.generators.agreement import LEXICONS, generate
+from tests.toys import dataset
 
 ROWS = list(generate(1800, 0))
 MALE = "boy man king prince father uncle monk nephew grandfather gentleman husband duke"
@@ -121,3 +122,9 @@ def test_a_part_of_the_lexicon_can_be_held_out():
     seen = {language: {name: table[::2] for name, table in tables.items()} for language, tables in LEXICONS.items()}
     used = {word for row in generate(400, 0, seen) for word in words(row["good"])}
     assert {"doctor", "dokter"} <= used and used.isdisjoint({"teacher", "leraar"})
+
+
+def test_the_shipped_task_has_as_many_pairs_of_each_construction():
+    shipped = dataset("agreement")
+    assert shipped.fingerprint == "07a9a5d1c6eb9f02" and shipped.overlap == {"items": 0, "groups": 0}
+    assert list(Counter(example.slices["construction"] for example in shipped.splits["test"]).values()) == [100] * 18
