@@ -158,6 +158,9 @@ class TokenCounter:
     def fits(self, request: Request[Any]) -> bool:
         return True
 
+    def check_chat(self) -> None:
+        """Raise an `InputError` if the model has no chat template."""
+
     def estimate(self, request: Request[Any]) -> Workload:
         return Workload(0)
 

@@ -20,6 +20,8 @@ class Ask(Prompted):
 
     def prepare(self, exam: Exam, counter: TokenCounter, seed: int) -> Prepared[list[str]]:
         kind, chat = exam.kind, self.chat is not False
+        if self.chat:
+            counter.check_chat()
         prompt = prompter(self, exam, seed, lambda each: kind.reply_for(each.label, self.options(exam, each.item)))
 
         def request(item: Item, texts: Texts) -> Generate:

@@ -200,6 +200,10 @@ class Tokenizer(TokenCounter):
             return Score(self._questions(request)).lines()
         return request.lines()
 
+    def check_chat(self) -> None:
+        if not self.raw.chat_template or self.profile.family == "encoder":
+            raise InputError("method.chat: this model has no chat template; remove the key")
+
     def _as_chats(self, prompts: Sequence[str]) -> list[str]:
         chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
         return list(self.raw.apply_chat_template(chats, add_generation_prompt=True, tokenize=False))
@@ -208,8 +212,7 @@ class Tokenizer(TokenCounter):
         """A reply in a chat does not open with the space that would part it from its context."""
         if not (request.chat and request.questions):
             return request.questions
-        if not self.raw.chat_template or self.masking(request):
-            raise InputError("method.chat: this model has no chat template; remove the key")
+        self.check_chat()
         contexts = self._as_chats([context for context, _ in request.questions])
         replies = [[option.lstrip(" ") for option in options] for _, options in request.questions]
         return list(zip(contexts, replies, strict=True))

@@ -3,6 +3,7 @@
 Both give a `Pass` for each call of the model, so what reads the output need not know which way was taken.
 """
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -60,7 +61,7 @@ def shared_passes(
             "input_ids": send(forest.tokens[:, start:stop]),
             "position_ids": send(forest.depths[:, start:stop]),
             "attention_mask": mask.masked_fill_(hidden, torch.finfo(model.dtype).min)[:, None],
-            "past_key_values": cache,
+            cache_argument(model): cache,
             "use_cache": True,
         }
         reads = order[slice(*np.searchsorted(nodes, [start, stop]))]
@@ -137,3 +138,12 @@ def plain_passes(
         run(Pass(inputs, np.concatenate(reads), np.concatenate(positions)))
 
     return length_batches([len(sequence) for sequence in distinct], run_batch, budget, can_pad)
+
+
+def accepts(model: Any, argument: str) -> bool:
+    return argument in inspect.signature(model.forward).parameters
+
+
+def cache_argument(model: Any) -> str:
+    """transformers renames it within version 5."""
+    return "cache" if accepts(model, "cache") and not accepts(model, "past_key_values") else "past_key_values"

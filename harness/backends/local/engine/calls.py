@@ -1,20 +1,15 @@
 """Ways of calling a model that scoring and training share."""
 
 import contextlib
-import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torch import Tensor
 
 from harness.backends.local.devices import on_device
-from harness.backends.local.engine.batching import padded
+from harness.backends.local.engine.batching import accepts, padded
 from harness.backends.local.profile import ModelProfile
 from harness.backends.local.tokenizer import Encoding
-
-
-def accepts(model: Any, argument: str) -> bool:
-    return argument in inspect.signature(model.forward).parameters
 
 
 def classifier_inputs(model: Any, profile: ModelProfile, encodings: Sequence[Encoding], pad: int) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from transformers import Cache, DynamicLayer, GenerationConfig
 
 from harness.backends.journal import NO_JOURNAL, Journal
 from harness.backends.local.devices import Budget, free_memory, on_device
-from harness.backends.local.engine.batching import length_batches, padded
+from harness.backends.local.engine.batching import cache_argument, length_batches, padded
 from harness.backends.local.engine.calls import logits_at
 from harness.backends.local.engine.sampling import next_tokens
 from harness.backends.local.engine.scoring import Engine
@@ -133,11 +133,11 @@ def _together(engine: Engine, prompts: list[Tokens], drafts: list[_Reply], reque
     ids, mask = inputs["input_ids"], inputs["attention_mask"]
     capacity = ids.shape[1] + request.max_new_tokens
     cache = Cache(layer_class_to_replicate=lambda: _ReservedLayer(capacity))
-    drafts = list(drafts)
+    drafts, name = list(drafts), cache_argument(engine.model)
 
     def read(ids: Tensor, mask: Tensor, last: bool) -> Tensor:
         positions = (mask.cumsum(1) - 1).clamp_min(0)[:, -ids.shape[1] :]
-        step = {"input_ids": ids, "attention_mask": mask, "position_ids": positions, "past_key_values": cache}
+        step = {"input_ids": ids, "attention_mask": mask, "position_ids": positions, name: cache}
         return logits_at(engine.model, step | {"use_cache": True}, (np.arange(len(ids) * last) + 1) * ids.shape[1] - 1)
 
     stride = max(1, engine.budget.tokens // len(ids))

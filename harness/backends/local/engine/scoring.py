@@ -17,8 +17,8 @@ from torch import Tensor
 
 from harness.backends.journal import NO_JOURNAL, Journal, Rows
 from harness.backends.local.devices import Budget, is_out_of_memory, on_device
-from harness.backends.local.engine.batching import Pass, length_batches, padded, plain_passes, shared_passes
-from harness.backends.local.engine.calls import accepts, classifier_inputs, logits_at, only_at
+from harness.backends.local.engine.batching import Pass, accepts, length_batches, padded, plain_passes, shared_passes
+from harness.backends.local.engine.calls import classifier_inputs, logits_at, only_at
 from harness.backends.local.engine.pooling import pooler
 from harness.backends.local.engine.trie import build_forest
 from harness.backends.local.profile import ModelProfile
