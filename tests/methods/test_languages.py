@@ -88,3 +88,9 @@ def test_an_api_model_cant_go_without_its_chat_template(dutch):
 def test_an_overall_best_needs_descriptions_that_both_languages_share(tiny, dutch):
     file = submission(tiny, "similarity", tasks=["english.yaml", dutch], overall_best=True)
     assert "different candidates" in harness("validate", file, status=2).output
+
+
+@pytest.mark.parametrize("name", ["answer", "likelihood"])
+def test_chat_is_refused_for_a_model_without_a_template(tiny, claims, name):
+    outcome = harness("run", "--submission", submission(tiny, {"name": name, "chat": True}), status=2)
+    assert "no chat template" in outcome.stderr
