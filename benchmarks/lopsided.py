@@ -37,6 +37,8 @@ class Case:
     """Each seed draws one of these."""
     steadier: float = 1.0
     """The second model's seeds differ this many times less than the first's."""
+    is_random: bool = True
+    """False if a side with one seed stands for a model that has no others, as a recipe's base does."""
 
     def items(self, rng: np.random.Generator) -> "Items":
         sizes = self.groups or {1: sum(self.classes)}
@@ -91,7 +93,7 @@ def simulate(case: Case, runs: int, worse_by: float = 0.0) -> tuple[float, float
     for run in range(runs):
         items = case.items(np.random.default_rng([4, run]))
         models = items.model(), items.model(1, worse_by)
-        first, second = (estimate(METRICS[case.metric], model, is_random=True) for model in models)
+        first, second = (estimate(METRICS[case.metric], model, case.is_random) for model in models)
         low, high = interval(first)
         different += difference(first, second).p() < ALPHA
         covered += low <= true_score <= high
@@ -192,7 +194,10 @@ ORDINARY = {
     "accuracy, 40 groups of 10": (Case("accuracy", _EVEN, {10: 40}), 0.35),
     "f1_macro, classes of 200, 120 and 80": (Case("f1_macro", [200, 120, 80]), 0.25),
     "accuracy, 3 and 3 seeds": (Case("accuracy", _EVEN, seeds=(3, 3), skills=normal_skills(0.03)), 0.25),
-    "accuracy, 3 seeds and 1": (Case("accuracy", _EVEN, seeds=(3, 1), skills=normal_skills(0.03)), 0.25),
+    "accuracy, 3 seeds and their base": (
+        Case("accuracy", _EVEN, seeds=(3, 1), skills=normal_skills(0.03), is_random=False),
+        0.25,
+    ),
     "accuracy, 5 and 5 seeds": (Case("accuracy", _EVEN, seeds=(5, 5), skills=normal_skills(0.03)), 0.18),
     "accuracy, 2 and 2 seeds": (Case("accuracy", _EVEN, seeds=(2, 2), skills=normal_skills(0.03)), 0.3),
 }

@@ -1,17 +1,24 @@
 """The package in tests/plugin adds a kind, a method and a back end. It is really installed, and run from YAML."""
 
 import os
+import random
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import ClassVar, Literal
 
 import pytest
 import yaml
 
 from harness.api import load_results
+from harness.backends.requests import Generate
+from harness.kinds.base import KINDS, Task
+from harness.kinds.metrics import Definition, accuracy
+from harness.methods.base import METHODS, Method, Prepared
 from harness.training.stages.base import STAGES
+from harness.types import Answer
 from tests.conftest import ROOT
 from tests.toys import ANIMALS, harness, predictions, result, submission, write, write_csv
 
@@ -76,6 +83,61 @@ def test_its_keys_are_checked_and_a_change_to_its_code_is_not_hidden_by_the_cach
     method.write_text(method.read_text().replace("[float(", "[-1 * float("))
     plugged("run", "--submission", "wide.yaml")
     assert all(row["prediction"] != row["label"] for row in predictions("runs/wide/replies"))
+    assert "embedded:" in plugged("show", "replies.yaml", "--submission", "wide.yaml")
+    write("installed/harness_example/kind.py", "this is no Python")
+    assert "can't be loaded" in plugged("validate", "replies.yaml", status=2)
+    plugged("leaderboard", "--results", "runs", "--out", "site")
+
+
+class Guess(Method):
+    """Its first variant answers at random, and its second reads the toy task's answer off the text."""
+
+    REQUEST = Generate
+    KINDS = ("verification",)
+    name: Literal["guess"]
+
+    @property
+    def is_random(self):
+        return True
+
+    def variants(self, kind):
+        return [{"way": "coin"}, {"way": "reading"}]
+
+    def prepare(self, exam, counter, seed):
+        coins = [Answer(random.Random(f"{seed} {item.id}").random() < 0.5) for item in exam.items]
+        readings = [Answer("indoors" in item.texts["hypothesis"]) for item in exam.items]
+        return Prepared(Generate(["A"], 1), lambda replies: [coins, readings])
+
+
+def test_a_method_gets_each_seed_and_dev_chooses_among_its_variants(tiny, claims, monkeypatch):
+    monkeypatch.setitem(METHODS.own, "guess", "tests.test_plugins:Guess")
+    harness("run", "--submission", submission(tiny, "guess", seeds=[0, 1, 2]))
+    assert result()["selected"] == {"way": "reading"}
+    coins = [row for row in predictions(name="dev") if row["candidate"] == 0]
+    assert len({tuple(row["prediction"] for row in coins if row["seed"] == seed) for seed in range(3)}) == 3
+
+
+class Errors(Task):
+    """A kind with only labels, and a metric where lower is better."""
+
+    TEXTS, REQUIRED, PRIMARY, METHODS = ("text",), ("text", "label"), ("errors",), ("similarity", "likelihood")
+    METRICS: ClassVar = {"errors": Definition(lambda *of: 1 - accuracy(*of), lower_is_better=True)}
+    PROMPTS: ClassVar = {"likelihood": "{{ text }}"}
+    kind: Literal["errors"]
+
+
+def test_a_kinds_labels_are_its_options_and_its_faults_are_named(tiny, reviews, monkeypatch):
+    monkeypatch.setitem(KINDS.own, "errors", "tests.test_plugins:Errors")
+    write(reviews, Path(reviews).read_text().replace("classification", "errors"))
+    run = ["run", "--submission", submission(tiny, tasks=[reviews])]
+    harness(*run)
+    wrong = [row["prediction"] != row["label"] for row in predictions("runs/mine/reviews")]
+    assert result("runs/mine/reviews")["metrics"]["errors"]["value"] == pytest.approx(sum(wrong) / len(wrong))
+    assert "lower is better" in Path("runs/_pages/task.reviews.html").read_text()
+    monkeypatch.setattr(Errors, "METRICS", {"errors": Definition(lambda *of: 2 + accuracy(*of))})
+    assert "floor=None" in harness(*run, status=1).stderr
+    monkeypatch.setattr(Errors, "PROMPTS", {})
+    assert "`PROMPTS`" in harness(*run, status=2).stderr
 
 
 def test_the_example_stage_trains_as_causal_lm_does_on_lower_case_text(tiny, claims, monkeypatch):

@@ -78,7 +78,7 @@ def _read(data: Path, settings: dict[str, Any]) -> tuple[dict[str, Any], list[di
         try:
             rows = _rows(source, None)
             header = max((list(row.values()) for row in rows[:MAX_TITLE_ROWS]), key=known_names)
-            if known_names(header) > max(known_names(rows[0]), 1):  # a title as wide as the table was taken for it
+            if known_names(header) > max(known_names(rows[0]), 1):  # A title as wide as the table was taken for it.
                 rows = _rows(source, [name for name in header if name.strip()])
             return settings | more, rows
         except InputError as error:

@@ -36,7 +36,13 @@ def listing() -> Iterator[tuple[list[str], list[list[str]]]]:
     yield (
         ["Submission", "Method", "Published", "Data", "Title"],
         [
-            [reference, spec.method.name, "yes" * _is_published(spec), _submission_state(spec, tasks), spec.title]
+            [
+                reference,
+                spec.method.name,
+                "yes" if _is_published(spec) else "",
+                _submission_state(spec, tasks),
+                spec.title,
+            ]
             for reference, spec in specs.items()
             if isinstance(spec, Submission)
         ],

@@ -24,7 +24,7 @@ class Preview:
         self.exam = Exam.of(task, (), dataset.labels, solved)
 
     def shortened(self, items: Sequence[Item]) -> Sequence[bool]:
-        return self._prepare(items).shortened
+        return self._prepare(items).shortened or [False] * len(items)
 
     def lines(self, item: Item) -> list[tuple[str, str]]:
         """Each text, after what it is."""

@@ -24,12 +24,12 @@ def schema_file(kind: str) -> Path:
 
 class _AsWritten(GenerateJsonSchema):
     def str_schema(self, schema: Any) -> Any:
-        return {"type": ["string", "number", "boolean"]}  # every scalar is read as text
+        return {"type": ["string", "number", "boolean"]}  # Every scalar is read as text.
 
     def function_before_schema(self, schema: Any) -> Any:
         """A list can be written as its one entry, and a block as its name or path."""
         inner = self.generate_inner(schema["schema"])
-        if inspect.ismethod(schema["function"]["function"]):  # a model's own validator
+        if inspect.ismethod(schema["function"]["function"]):  # This is a model's own validator.
             return inner
         return {"anyOf": [inner, inner["items"] if inner.get("type") == "array" else {"type": "string"}]}
 

@@ -158,6 +158,10 @@ class TokenCounter:
     def fits(self, request: Request[Any]) -> bool:
         return True
 
+    def unknown_bytes(self, texts: Sequence[str]) -> list[int]:
+        """How much of each text the model sees only as an unknown token."""
+        return [0] * len(texts)
+
     def check_chat(self) -> None:
         """Raise an `InputError` if the model has no chat template."""
 

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 import textwrap
 from collections import Counter
 from pathlib import Path
@@ -85,18 +86,19 @@ def show(reference: str, submission: str | None, count: int, hosts: tuple[str, .
         cut = [
             example for example, is_cut in zip(test, preview.shortened([e.item for e in test]), strict=True) if is_cut
         ]
-        say(f"{own.name} shortens {len(cut):,} of the test items, for its window of {preview.counter.window:,} tokens.")
+        if (window := preview.counter.window) < sys.maxsize:
+            say(f"{own.name} shortens {len(cut):,} of the test items, for its window of {window:,} tokens.")
         if own.method.imagination:
             say("The model's elaboration is added to these when it runs.")
         shortened = {example.item.id for example in cut}
         shown += cut[:1] if count and not any(example.item.id in shortened for example in shown) else []
     for example in shown:
-        say(f"\nItem {example.item.id}{', shortened' * (example.item.id in shortened)}", "bold")
+        say(f"\nItem {example.item.id}" + (", shortened" if example.item.id in shortened else ""), "bold")
         for role, text in [
             *(preview.lines(example.item) if preview else _texts(example, dataset)),
             *_answer(example, dataset),
         ]:
-            written = json.dumps(text, ensure_ascii=False) if role == "option" else text  # its first space counts
+            written = json.dumps(text, ensure_ascii=False) if role == "option" else text  # Its first space counts.
             say(f"{role + ':':<12}" + textwrap.indent(written, " " * 12)[12:] if written.strip() else f"{role}:")
 
 

@@ -77,8 +77,10 @@ def _show_report(report: Report) -> None:
     for result in results:
         if result.probe:
             _show_readings(result)
-        answer = report.sole_answers.get(result.task.name)
-        if notes := _notes(result) + [f"every item got the answer {answer}"] * (answer is not None):
+        notes = _notes(result)
+        if (answer := report.sole_answers.get(result.task.name)) is not None:
+            notes.append(f"every item got the answer {answer}")
+        if notes:
             say(f"{result.task.name}: {'; '.join(notes)}")
     for line in dict.fromkeys(_training(run) for result in results for run in result.training[:1]):
         say(line)

@@ -65,7 +65,7 @@ def fetch(source: FileSource, progress: Progress = no_progress) -> Path:
     with FileLock(target.parent.with_suffix(".lock")):
         if target.is_file() and _checksum(target) == source.sha256:
             return target
-        for leftover in target.parent.glob(".*.tmp"):  # of a download that was killed
+        for leftover in target.parent.glob(".*.tmp"):  # A download that was killed leaves these.
             leftover.unlink()
         for mirror in source.url:
             try:

@@ -119,7 +119,7 @@ def _sheets(data: bytes, name: str) -> dict[str, NumberedRows]:
 
 
 def _filled_rows(sheet: Any) -> Iterator[tuple[int, Sequence[str]]]:
-    sheet.reset_dimensions()  # or one stray cell far away would make every row as wide as that
+    sheet.reset_dimensions()  # Otherwise one stray cell far away would make every row as wide as that.
     for row, cells in enumerate(sheet.values, 1):
         if any(cell is not None for cell in cells):
             yield row, ["" if cell is None else str(cell) for cell in cells]
@@ -140,7 +140,7 @@ def _likeliest_header(grids: Sequence[NumberedRows]) -> list[str]:
         rows = [[cell for cell in cells if cell.strip()] for _, cells in _opening(grid)]
         widths = Counter(len(cells) for _, cells in _opening(grid))
         usual = median_low(map(len, rows)) if rows else 0
-        if usual > 1:  # a data frame's index column has no name, so a header can be one short
+        if usual > 1:  # A data frame's index column has no name, so a header can be one short.
             header = next(cells for cells in rows if len(cells) >= max(usual - 1, 2))
             best = max(best, (max(widths.values()), len(header), header), key=lambda each: each[:2])
     return best[2]

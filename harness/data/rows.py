@@ -85,7 +85,7 @@ class Row:
 
     def _several(self, source: str) -> list[Any] | dict[str, Any]:
         value = self.value(source)
-        for parse in (json.loads, ast.literal_eval):  # pandas saves a list as Python writes it
+        for parse in (json.loads, ast.literal_eval):  # pandas saves a list as Python writes it.
             with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 value = parse(value) if isinstance(value, str) else value
         if not isinstance(value, list | dict):

@@ -31,6 +31,7 @@ class LmEval(Task):
     TEXTS = REQUIRED = BY_SLICE = ()
     UNUSED_KEYS = ("data", "expand", "filter", "label_map", "slices", "extra_metrics", "labels")
     METHODS = ("likelihood",)
+    WRITES_PROMPTS = True
 
     kind: Literal["lm-eval"]
     task: Text

@@ -104,6 +104,10 @@ class Task(TaskKeys):
     """Whether an item is a premise and a hypothesis, which can be negated and elaborated."""
     IS_SCORED_WHOLE: ClassVar[bool] = False
     """Whether its texts need no prompt, so that a language model takes it by likelihood whatever its method."""
+    WRITES_PROMPTS: ClassVar[bool] = False
+    """Whether its items bring their own requests, as another tool's do."""
+    SPELLS_UNKNOWNS: ClassVar[bool] = False
+    """Whether text that a tokenizer can't represent is charged by the byte, or losing it would lower the loss."""
     ALSO_PRINTED: ClassVar[tuple[str, ...]] = ()
     """The metrics that a run prints beside the leading one."""
     BY_SLICE: ClassVar[tuple[str, ...]] = ("accuracy",)
@@ -138,7 +142,7 @@ class Task(TaskKeys):
 
     def label_names(self, examples: Iterable[Example]) -> tuple[str, ...]:
         """Empty unless all items choose among the same named labels."""
-        return ()
+        return self.labels
 
     def cleaned(self, example: Example) -> Example | None:
         """None leaves the example out."""
@@ -301,8 +305,8 @@ AnyTask = Annotated[Task, OneOf(KINDS, "kind")]
 
 
 def kind_of(result: Result) -> Kind:
-    """Where a kind's plug-in is missing, the base class stands in. It has no metrics, so only stored scores show."""
-    return KINDS.load(result.task.kind) if result.task.kind in KINDS else Task
+    """Where a kind's plug-in is missing or broken, the base class stands in, and only stored scores show."""
+    return KINDS.get(result.task.kind) or Task
 
 
 def label_text(label: Label | None) -> str:

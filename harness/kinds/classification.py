@@ -1,6 +1,6 @@
 """Which of the task's labels fits a text, or a pair of texts?"""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
@@ -41,9 +41,6 @@ class Classification(Task):
         if len(self.labels) < 2:
             raise KeyFault(["labels"], "a classification task lists its labels; add `labels: [first, second]`")
         return self
-
-    def label_names(self, examples: Iterable[Example]) -> tuple[str, ...]:
-        return self.labels
 
     def baselines(self, solved: Sequence[Example], test: Sequence[Example]) -> dict[str, list[Answer]]:
         found = super().baselines(solved, test)

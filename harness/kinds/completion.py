@@ -59,6 +59,7 @@ class Completion(Unlabelled):
     BY_SLICE = ("accuracy", "bits_per_byte", "exact_match", "f1")
     ALSO_PRINTED = ("accuracy", "perplexity", "exact_match", "f1")
     METHODS = ("likelihood", "answer")
+    SPELLS_UNKNOWNS = True
     PROMPTS = dict.fromkeys(METHODS, "{{ context }}")
     CHOICE_NAME = "answer"
 

@@ -23,7 +23,7 @@ class RunningText(Unlabelled):
     PRIMARY = ("bits_per_byte",)
     ALSO_PRINTED = ("word_perplexity",)
     METHODS = ("likelihood",)
-    IS_SCORED_WHOLE = True
+    IS_SCORED_WHOLE = SPELLS_UNKNOWNS = True
     HEADINGS = ("", "Bits per byte")
 
     kind: Literal["text"]

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar, Literal
 
@@ -44,6 +44,10 @@ class Verification(Task):
     def read_labels(self, written: Sequence[Written], faults: Faults) -> Sequence[Label | None]:
         super().read_labels(written, faults)
         return _truth_values(self, written, faults)
+
+    def label_names(self, examples: Iterable[Example]) -> tuple[str, ...]:
+        """Its `labels` are those of the file, which all become true or false."""
+        return ()
 
     @classmethod
     def options(cls, item: Item, labels: Sequence[str]) -> dict[Label, str]:

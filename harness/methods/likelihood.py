@@ -1,5 +1,7 @@
 """Which option does the model find likelier after the prompt? Zero-shot or few-shot."""
 
+import math
+from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
@@ -37,7 +39,7 @@ class Likelihood(Prompted):
     def prepare(self, exam: Exam, counter: TokenCounter, seed: int) -> Prepared[Any]:
         kind = exam.kind
         if kind.IS_SCORED_WHOLE:
-            return self._whole_texts(exam)
+            return self._whole_texts(exam, counter)
         if self.template_for(exam.kind_name) is None:
             return own_requests(exam, seed)
         prompt = prompter(self, exam, seed, lambda each: kind.ending_for(each, self.options(exam, each.item)))
@@ -53,6 +55,8 @@ class Likelihood(Prompted):
             left, answers = iter(replies), []
             for item, own in zip(exam.items, requests, strict=True):
                 scores = [score for reply in islice(left, len(own.questions)) for score in reply]
+                if kind.SPELLS_UNKNOWNS:
+                    scores = _spelled_out(scores, [text for _, texts in own.questions for text in texts], counter)
                 greedy = [isinstance(score, Greedy) for score in scores]
                 answers.append(
                     kind.answer_by_likelihood(item, self.options(exam, item), list(map(float, scores)), greedy)
@@ -62,9 +66,9 @@ class Likelihood(Prompted):
         questions = [question for each in requests for question in each.questions]
         return Prepared(Score(questions, self.masking, bool(self.chat)), read, shortened)
 
-    def _whole_texts(self, exam: Exam) -> Prepared[list[float]]:
+    def _whole_texts(self, exam: Exam, counter: TokenCounter) -> Prepared[list[float]]:
         def read(scores: list[float]) -> list[list[Answer]]:
-            left = iter(scores)
+            left = iter(_spelled_out(scores, texts, counter) if exam.kind.SPELLS_UNKNOWNS else scores)
             return [[exam.kind.answer(item, {}, list(islice(left, len(item.texts)))) for item in exam.items]]
 
         texts = [text for item in exam.items for text in item.texts.values()]
@@ -75,3 +79,9 @@ def _after(prompt: str, question: Question) -> tuple[str, list[str]]:
     """Endings without the prompt keep the space that they have after it, so that they are the same tokens."""
     context = join(prompt, question.lead) if question.lead else prompt
     return context if question.is_prompted else "", [separator(context) + ending for ending in question.endings]
+
+
+def _spelled_out(scores: Sequence[float], texts: Sequence[str], counter: TokenCounter) -> list[float]:
+    """An unknown token does not say which text it stands for, so each of those bytes costs a uniform guess."""
+    sizes = counter.unknown_bytes(texts)
+    return [score - size * math.log(256) if size else score for score, size in zip(scores, sizes, strict=True)]

@@ -56,6 +56,8 @@ class Prompted(Worded):
         super().check_task(task)
         kind = task.kind
         if (written := self.template_for(kind)) is None:
+            if not (task.WRITES_PROMPTS or task.IS_SCORED_WHOLE):
+                raise KeyFault(["name"], f"the kind {kind} has no prompt for this method; add one to its `PROMPTS`")
             if self.shots:
                 raise KeyFault(["shots"], f"an {kind} task writes its own prompts; set `shots` in the task's file")
             return

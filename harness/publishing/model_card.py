@@ -30,8 +30,9 @@ def model_card(result: Result, seed: int, checkpoint: Path, written: "Written") 
     facts |= {"base_model": model.name} if model.commit else {}
     score = result.metrics[result.leading]
     interval = "undefined" if score.value is None else f"{score.value:.3f} (95%: {score.low:.3f} to {score.high:.3f})"
-    remarks = [f"the mean over {len(result.seeds)} seeds"] * (len(result.seeds) > 1)
-    remarks += [f"a trial with --limit {result.limit}"] * bool(result.limit)
+    remarks = [f"the mean over {len(result.seeds)} seeds"] if len(result.seeds) > 1 else []
+    if result.limit:
+        remarks.append(f"a trial with --limit {result.limit}")
     paragraphs = [
         f"---\n{yaml.safe_dump(facts)}---",
         f"# {_text(result.submission.title)}",

@@ -90,7 +90,7 @@ def publish(records: dict[Path, Record], results: Path, by_project: bool) -> dic
 def _replace(folder: Path, record: Record | None) -> Path | None:
     """Put the record, or nothing, in the place of a published result. Give that one's new folder, if it differs."""
     before = displaced_results(folder)
-    with suppress(InputError):  # what is kept stays public, and an older harness may have left private text in it
+    with suppress(InputError):  # What is kept stays public, and an older harness may have left private text in it.
         write_record(folder, _public(read_record(folder)), compress=True)
     if record:
         write_record(folder, _public(record), compress=True)

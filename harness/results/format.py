@@ -249,7 +249,7 @@ def describe(settings: Settings) -> str:
     wordings = {
         "checkpoint": "{}",
         "description": '"{}"',
-        "sentences": "{} sentence" + "s" * (settings.get("sentences") != 1),
+        "sentences": "{} sentence" if settings.get("sentences") == 1 else "{} sentences",
     }
     return ", ".join(
         wordings[key].format(value) if key in wordings else f"{key} {value}" for key, value in settings.items()

@@ -52,8 +52,9 @@ class Answering(TaskFlow):
             plain = yield from self.attempts("dev", checkpoints, None)
             checkpoints = only(checkpoints, best_settings(plain))
             dev += [replace(a, candidate=a.candidate.model_copy(update={"screening": True})) for a in plain]
-        # Written answers have no threshold to find, and may cost money, so dev is run only to choose a checkpoint.
-        if "dev" in self.dataset.splits and not (method.REQUEST is Generate and () in checkpoints):
+        # Written answers have no threshold to find, and may cost money, so dev is run only if there is a choice.
+        has_choice = () not in checkpoints or len(method.variants(type(self.task))) > 1
+        if "dev" in self.dataset.splits and (has_choice or method.REQUEST is not Generate):
             tried = yield from self.attempts("dev", checkpoints, cuts)
             dev += tried
             chosen = chosen or best_settings(tried)
@@ -73,13 +74,15 @@ class Answering(TaskFlow):
         if cuts:
             versions = yield from self.elaborate(split, runs, cuts)
         solved = self.dataset.solved if method.shot_count else ()
+        # Where the seed changes nothing in the prediction itself, the seeds share one job.
+        draws = self.samples or method.model_copy(update={"imagination": None}).is_random
         jobs = [
             Predict(
                 self.title(f"predict {self.task.name} {split}", origin, seed),
                 model,
                 method,
                 Exam.of(self.task, items, self.dataset.labels, solved),
-                seed if solved or self.samples else 0,
+                seed if draws else 0,
             )
             for (origin, seed, model), items in zip(runs, versions, strict=True)
         ]

@@ -136,7 +136,7 @@ def _evaluate_overall_best(
         if is_wanted and (best := overall_best(done[report])):
             with locked(options.out):
                 for folder in result_folders(options.out / report.submission.name / OVERALL_BEST):
-                    if folder.name not in each.datasets:  # of a task that the submission no longer lists
+                    if folder.name not in each.datasets:  # The submission no longer lists this task.
                         set_aside(folder)
             flows |= {(report, name): evaluate(each.resolved, data, best) for name, data in each.datasets.items()}
     for (report, name), outcome in drive(flows, launcher):
@@ -181,7 +181,7 @@ def _marking_failure(reports: Sequence[Report], options: Options) -> Iterator[No
     try:
         yield
     except BaseException as error:
-        with contextlib.suppress(OSError):  # on a full disk they stay unfinished, and the first error is shown
+        with contextlib.suppress(OSError):  # On a full disk they stay unfinished, and the first error is shown.
             for report in reports:
                 _mark_the_rest(report, options, error)
         raise

@@ -34,7 +34,7 @@ class EvaluateMetrics:
 
         try:
             return evaluate.load(spec.evaluate, spec.config, revision=spec.revision, keep_in_memory=True)
-        except Exception as error:  # a stranger's script fails in many ways, and each is bad input
+        except Exception as error:  # A stranger's script fails in many ways, and each is bad input.
             raise self._fault(spec, f"evaluate can't load it: {first_line(error)}") from None
 
     def _fault(self, spec: EvaluateMetric, message: str) -> Exception:
@@ -93,6 +93,6 @@ class EvaluateMetrics:
             key = spec.key or (next(iter(values)) if len(values) == 1 else spec.label)
             if key in values:
                 return float(values[key])
-        except Exception as error:  # as above
+        except Exception as error:  # A stranger's script fails in many ways.
             raise self._fault(spec, f"the metric failed: {first_line(error)}") from None
         raise self._fault(spec, f'it gives no "{key}"; under `key`, {suggest(key, values)}')

@@ -99,8 +99,8 @@ def compare(
     only: Sequence[str] = (),
     metric: str | None = None,
 ) -> Comparison:
-    if not 0 <= margin < 1:
-        raise InputError("most scores run from 0 to 1, so write a margin of 0.02 for two points")
+    if not 0 <= margin < math.inf:
+        raise InputError("a margin is the size of a drop; write one such as 0.02")
     whole_base, whole_new = read_submission(base_folder), read_submission(new_folder)
     for task in only:
         if task not in whole_base:
@@ -200,7 +200,7 @@ def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, 
     if {(row.id, row.group, row.label) for row in before} != {(row.id, row.group, row.label) for row in after}:
         raise InputError(f"{base.folder} and {new.folder} have one fingerprint but other items; one of them is damaged")
     outcomes = outcomes_by_seed(before), outcomes_by_seed(after)
-    if task.kind not in KINDS:
+    if not KINDS.get(task.kind):
         raise InputError(f'{task.name} is of the kind "{task.kind}"; install the plug-in that has it')
     # A result may be older than the storing of its metrics' directions.
     described = new.result if new.result.higher_is_better else base.result
@@ -217,7 +217,10 @@ def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, 
             "another masked LM with the same `masking`; leave the task out with --task"
         )
     definition = first[metric]
-    old, fresh = estimate(definition, outcomes[0]), estimate(second[metric], outcomes[1])
+    if margin >= 1 and definition.floor is not None:
+        raise InputError(f"{task.name}: {metric} runs up to 1, so write a margin of 0.02 for two points")
+    old = estimate(definition, outcomes[0], base.result.one_sample)
+    fresh = estimate(second[metric], outcomes[1], new.result.one_sample)
     if not (math.isfinite(old.value) and math.isfinite(fresh.value)):
         raise InputError(f"{task.name}: {metric} is undefined on these {old.items} items; run both on more of them")
     if (lower_is_better := definition.lower_is_better) is None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from harness.errors import HarnessError
 from harness.kinds.metrics import Codes, Definition, Outcomes, Vector, WithoutEachGroup, point_values
 from harness.scoring.design import Design, weakest
 
@@ -108,6 +109,10 @@ class Estimate:
 
 def estimate(metric: Definition, seeds: Sequence[Outcomes], is_random: bool = False) -> Estimate:
     by_seed, left_out = point_values(metric, seeds)[:, 0], point_values(metric, seeds, WithoutEachGroup())
+    if metric.floor is not None and (outside := by_seed[(by_seed > 1 + 1e-6) | (by_seed < metric.floor - 1e-6)]).size:
+        raise HarnessError(
+            f"a metric that runs from {metric.floor:g} to 1 gave {outside[0]:g}; define it with `floor=None`"
+        )
     found = from_jackknife(metric, seeds, by_seed, left_out)
     return replace(found, seeds=replace(found.seeds, is_random=is_random))
 

@@ -110,7 +110,9 @@ class Overall:
         by_task = np.array(np.broadcast_arrays(*(task.seeds.values for task in self.tasks)))
         item_noise = abs(self.weights) * np.sqrt([task.seeds.item_noise for task in self.tasks])
         return Seeds(
-            self.weights @ (by_task - np.array(self.chances)[:, None]), _summed_variance(item_noise, self.correlation)
+            self.weights @ (by_task - np.array(self.chances)[:, None]),
+            _summed_variance(item_noise, self.correlation),
+            any(task.seeds.is_random for task in self.tasks),
         )
 
     @cached_property

@@ -14,9 +14,10 @@ class Scale:
     @classmethod
     def of(cls, result: Result, metric: str) -> "Scale":
         definition = kind_of(result).METRICS.get(metric)
-        if definition and definition.own_chance is not None:
-            return cls(definition.own_chance, bool(definition.lower_is_better))
-        return cls(0.5 if result.chance is None else result.chance)
+        chance = 0.5 if result.chance is None else result.chance
+        if not definition:
+            return cls(chance)
+        return cls(chance if definition.own_chance is None else definition.own_chance, bool(definition.lower_is_better))
 
     @property
     def span(self) -> float:

@@ -171,7 +171,7 @@ def _unranked(stored: Stored, siblings: Sequence[Result]) -> str | None:
     result = stored.result
     if result.status != "complete":
         return result.status
-    if result.task.kind not in KINDS:
+    if not KINDS.get(result.task.kind):
         return f"its kind, {result.task.kind}, is not installed"
     if outdated(result, siblings):
         return "earlier version"
@@ -231,4 +231,8 @@ def _measure(entry: Entry, task: TaskResults, predictions: Sequence[Prediction])
     if not entry.unranked:
         seeds = outcomes_by_seed(predictions)
         definitions = kind_of(entry.result).metrics(entry.result, seeds)
-        entry.estimates = {name: estimate(definitions[name], seeds) for name in task.metrics if name in definitions}
+        entry.estimates = {
+            name: estimate(definitions[name], seeds, entry.result.one_sample)
+            for name in task.metrics
+            if name in definitions
+        }

@@ -54,7 +54,7 @@ def render(
     lets it pass: the index then names it.
     """
     check_target(out, with_texts=texts is not None)
-    is_shared = out.resolve() in map(Path.resolve, results)  # another run may be writing results into it
+    is_shared = out.resolve() in map(Path.resolve, results)  # Another run may be writing results into it.
     with locked(out) if is_shared else nullcontext(), tempfile.TemporaryDirectory() as temporary:
         rows, damaged = load_rows(results, beside, on_damage)
         draft = Path(temporary)

@@ -136,15 +136,19 @@ def _losses(runs: list[Training], task: str) -> tuple[Chart, Table]:
     series = [each for run in runs for each in _loss_series(run, f", seed {run.seed}" if len(runs) > 1 else "")]
     points = [point for each in series for point in each.points]
     x, y = linear_axis("Tokens trained on", (p.x for p in points)), linear_axis("Loss", (p.y for p in points))
-    name = ", ".join(filter(None, [first.stage + f" on {task}" * is_classifier, describe(first.settings)]))
+    name = ", ".join(
+        filter(None, [f"{first.stage} on {task}" if is_classifier else first.stage, describe(first.settings)])
+    )
     facts = [f"{first.train_tokens:,} training and {first.held_out_tokens:,} held-out tokens"]
-    facts += [f"{first.truncated:,} items truncated"] * bool(first.truncated)
+    facts += [f"{first.truncated:,} items truncated"] if first.truncated else []
     facts += [f"{first.trained_parameters:,} weights trained"] if first.trained_parameters else []
     title = f"{name}: {', '.join(facts)}"
-    header = ["Checkpoint", "Seed", "Tokens", "Training loss", "Held-out loss", *["Weighted dev F1"] * is_classifier]
+    header = ["Checkpoint", "Seed", "Tokens", "Training loss", "Held-out loss"]
+    if is_classifier:
+        header.append("Weighted dev F1")
     lines = [
         [
-            Cell(c.name, note="kept" * (c.name == run.best), strong=c.name == run.best),
+            Cell(c.name, note="kept" if c.name == run.best else "", strong=c.name == run.best),
             *(Cell(value=v) for v in [run.seed, c.tokens, c.train_loss, c.held_out_loss, c.held_out_f1]),
         ][: len(header)]
         for run in runs

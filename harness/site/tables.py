@@ -132,7 +132,7 @@ class Table:
         writer.writerows(map(_inert, line) for line in values)
         lines = ",\n".join(json.dumps(dict(zip(columns, line, strict=True))) for line in values)
         return {
-            f"{self.name}.csv": "\ufeff" + sheet.getvalue(),  # the mark tells Excel that it is UTF-8
+            f"{self.name}.csv": "\ufeff" + sheet.getvalue(),  # The mark tells Excel that it is UTF-8.
             f"{self.name}.json": f"[\n{lines}\n]\n",
             f"{self.name}.tex": "\n".join(self._latex()) + "\n",
         }

@@ -14,7 +14,7 @@ from harness.specs.templates import TemplateText
 def _web_address(url: str) -> str:
     try:
         parts = urlsplit(url)
-    except ValueError:  # its message quotes the login
+    except ValueError:  # Its message quotes the login.
         raise ValueError("this is not a valid URL; percent-encode any special characters in its login") from None
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("a URL starts with https:// or http://; give a local file as `path`")

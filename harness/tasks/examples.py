@@ -40,7 +40,7 @@ def read_pools(task: Task, progress: Progress, faults: Faults) -> Pools:
     examples: dict[Pool, list[Example]] = {pool: [] for pool in task.data}
     for (pool, example), label in zip(reader.drafts, labels, strict=True):
         item = example.item
-        if lone_group:  # one instruction before every item does not make them one group
+        if lone_group:  # One instruction before every item does not make them one group.
             item = Item(item.id, digest(item.texts, sorted(item.choices))[:12], item.texts, item.choices)
         if label is not None:
             examples[pool].append(Example(item, label, example.slices, example.explanations))
@@ -85,7 +85,7 @@ class _Reader:
 
     def _rows(self, source: TableSource) -> Iterator[Row]:
         task = self.task
-        if source.path and not Faults().attempt(locate, source):  # that is reported with its line in the task
+        if source.path and not Faults().attempt(locate, source):  # That is reported with its line in the task.
             return
         try:
             table = read_table(source, _needed_columns(task, source), self.progress, self.faults)

@@ -196,3 +196,13 @@ def test_a_suffix_is_shown_in_shots_and_as_a_blank_to_a_model_that_writes(tiny):
 
     assert "The cup fell as the shelf tilted.\n" in shown({"name": "likelihood", "shots": 1})
     assert "It slid as the _ tilted.\n" in shown("answer")
+
+
+def test_a_model_gains_nothing_from_text_that_it_reads_as_unknown(bert):
+    texts = ["the cat is zzz .", "the cat is 動 .", "the cat is zzzzzzzzzzzzz ."]
+    run(bert, write_task("prose", "text", [{"text": text} for text in texts]))
+    short, foreign, long = (row["logprob"] for row in predictions("runs/mine/prose"))
+    assert foreign == pytest.approx(short) and long == pytest.approx(short - 10 * math.log(256))
+    run(bert, write_task("words", "completion", [{"context": "the cat is", "answers": ["z" * n]} for n in (3, 13)]))
+    short, long = (row["logprob"] for row in predictions("runs/mine/words"))
+    assert long == pytest.approx(short - 10 * math.log(256))

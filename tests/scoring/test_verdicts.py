@@ -218,3 +218,11 @@ def test_a_slice_with_one_true_item_or_one_group_has_a_wide_interval():
     )
     slices = table("task.one.slice.part")["mine"]
     assert slices["group (100 items) low"] < 0.1 and slices["rare (300 items) low"] < 0.1
+
+
+@pytest.mark.parametrize(("is_one_of_many", "is_drop"), [(False, True), (True, False)])
+def test_a_lone_seed_is_taken_to_vary_as_the_other_sides_do(is_one_of_many, is_drop):
+    store("base", answers(0.88, 0.9, 0.92, items=4000))
+    store("new", answers(0.83, items=4000), one_sample=is_one_of_many)
+    assert (compare(status=int(is_drop))["one"]["verdict"] == "drop") == is_drop
+    assert (table("index.board.toy")["new"]["Rank"] == 2) == is_drop

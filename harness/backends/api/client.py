@@ -89,7 +89,7 @@ class ApiBackend:
                 raise
 
         with _client(endpoint) as client, watch(len(batches), "requests") as advance:
-            pool = ThreadPool(endpoint.spec.concurrency)  # unlike an executor's, its threads can be left behind
+            pool = ThreadPool(endpoint.spec.concurrency)  # Unlike an executor's, its threads can be left behind.
             patience = None
             try:
                 for _ in pool.imap_unordered(send, batches):
@@ -105,7 +105,7 @@ class ApiBackend:
                 pool.close()
                 in_flight = threading.Thread(target=pool.join, daemon=True)
                 in_flight.start()
-                in_flight.join(patience)  # their replies are paid for, so they are worth keeping
+                in_flight.join(patience)  # Their replies are paid for, so they are worth keeping.
         if failures:
             raise IncompleteError(
                 f"{len(replies.missing_batches())} of {len(batches)} requests to {endpoint.name} have no reply "
@@ -237,7 +237,7 @@ def _chat(client: Any, endpoint: Endpoint, prompt: str, settings: dict[str, obje
 
 def _embed(client: openai.OpenAI, endpoint: Endpoint, texts: list[str]) -> list[CachedReply]:
     reply = client.embeddings.create(model=endpoint.name, input=texts)
-    rows = sorted(reply.data, key=lambda row: row.index or 0)  # some servers leave out an index of 0
+    rows = sorted(reply.data, key=lambda row: row.index or 0)  # Some servers leave out an index of 0.
     vectors = np.array([row.embedding for row in rows], "<f4")
     if [row.index or 0 for row in rows] != list(range(len(texts))) or not (
         np.isfinite(vectors).all() and vectors.any(axis=1).all()

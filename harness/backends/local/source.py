@@ -24,7 +24,7 @@ _TRAINER_FILES = ("optimizer.", "scheduler.", "rng_state", "trainer_state.", "tr
 
 
 def folder_hash(folder: Path) -> str:
-    if folder.parent.is_relative_to(cache_root()):  # a submission can name a checkpoint where it lies
+    if folder.parent.is_relative_to(cache_root()):  # A submission can name a checkpoint where it lies.
         mark_used(folder.parent)
     files = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(_TRAINER_FILES)]
     files += [file for module in module_folders(folder) for file in (folder / module).glob("[!.]*") if file.is_file()]

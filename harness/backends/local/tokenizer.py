@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from importlib.metadata import version
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +84,7 @@ class Tokenizer(TokenCounter):
         """With the model's own special tokens. A decoder gets those before the text, and none after it."""
         if self.profile.family != "decoder":
             return self.plain(texts, special=True)
-        prefix = self._prefix  # a chat template writes it out
+        prefix = self._prefix  # A chat template writes it out.
         return [tokens if tokens[: len(prefix)] == prefix else prefix + tokens for tokens in self.plain(texts)]
 
     def embedded(self, request: Embed) -> list[Tokens]:
@@ -170,7 +170,7 @@ class Tokenizer(TokenCounter):
         if isinstance(request, Embed) and self.pooling:
             window = min(self.window, self.pooling.max_tokens or self.window)
             return all(len(tokens) <= window for tokens in self.embedded(request))
-        if isinstance(request, Embed | Score):  # a token of ASCII text has at least one character
+        if isinstance(request, Embed | Score):  # A token of ASCII text has at least one character.
             texts = request.texts if isinstance(request, Embed) else self._joined(request)
             if all(text.isascii() and len(text) + _MAX_SPECIAL_TOKENS <= self.window for text in texts):
                 return True
@@ -199,6 +199,21 @@ class Tokenizer(TokenCounter):
         if isinstance(request, Score):
             return Score(self._questions(request)).lines()
         return request.lines()
+
+    def unknown_bytes(self, texts: Sequence[str]) -> list[int]:
+        unknown = self.raw.unk_token_id
+        if unknown is None:
+            return [0] * len(texts)
+        sizes = []
+        for text, tokens in zip(texts, self.plain(texts), strict=True):
+            spans: Sequence[tuple[int, int]] = [(0, len(text))] if unknown in tokens else []
+            if spans and self.raw.is_fast:
+                found = self.raw(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+                spans = list(compress(found["offset_mapping"], (token == unknown for token in found["input_ids"])))
+            sizes.append(
+                sum(len(text[start:stop].encode()) for start, stop in spans if text[start:stop] != self.raw.unk_token)
+            )
+        return sizes
 
     def check_chat(self) -> None:
         if not self.raw.chat_template or self.profile.family == "encoder":

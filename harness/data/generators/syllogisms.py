@@ -37,7 +37,7 @@ def generate(groups: int, seed: int) -> Iterator[dict[str, str]]:
         valid = _VALID_FIGURES[mood]
         figures = [rng.choice(valid), rng.choice([figure for figure in _FIGURES if figure not in valid])]
         minor_first = rng.random() < 0.5
-        for _ in range(20):  # past some thousands of groups the believable terms run out, and repeat
+        for _ in range(20):  # Past some thousands of groups the believable terms run out, and repeat.
             fillings = {
                 "believable": _believable(rng, mood[2]),
                 "fantastical": rng.sample(_FANTASTICAL, 3),

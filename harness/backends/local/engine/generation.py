@@ -148,7 +148,7 @@ def _together(engine: Engine, prompts: list[Tokens], drafts: list[_Reply], reque
         going = [row for row, draft in enumerate(drafts) if not draft.finished]
         if not going:
             return
-        if gaps := [row for row in range(len(going)) if drafts[row].finished]:  # the last rows take their places
+        if gaps := [row for row in range(len(going)) if drafts[row].finished]:  # The last rows take their places.
             sources, targets = on_device([going[-len(gaps) :], gaps], mask.device)
             for layer in cache.layers:
                 layer.move_rows(sources, targets)

@@ -111,7 +111,8 @@ class Engine:
         logits = Rows(len(encodings), journal)
         config = self.model.config.get_text_config()
         pad, own_pad = self.pad, getattr(config, "pad_token_id", None)
-        if own_pad is None:  # a decoder's head reads the last token that is not padding, so no text may hold that token
+        # A decoder's head reads the last token that is not padding, so no text may hold that token.
+        if own_pad is None:
             used = {token for encoding in encodings for token in encoding["input_ids"]}
             pad = next(token for token in range(len(used) + 1) if token not in used)
 
@@ -175,7 +176,7 @@ class Engine:
             expected = self._states(inputs)[0, read].float()
             with only_at(layer, read):
                 error = (self._states(inputs)[0, read] - expected).norm() / expected.norm()
-        except Exception as failure:  # however a model rejects this, it is not to be done
+        except Exception as failure:  # However a model rejects this, it is not to be done.
             if is_out_of_memory(failure):
                 raise
             return None
@@ -201,7 +202,7 @@ class Engine:
             sum(passes(sequences, counts, run))
             expected = torch.cat(alone).float().cpu().numpy()
             errors = np.linalg.norm(found.finish() - expected, axis=1) / np.linalg.norm(expected, axis=1)
-        except Exception as error:  # however a model rejects these inputs, it is not to be given them
+        except Exception as error:  # However a model rejects these inputs, it is not to be given them.
             if is_out_of_memory(error):
                 raise
             return False
