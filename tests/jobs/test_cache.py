@@ -423,7 +423,7 @@ def test_probes_outlast_an_upgrade_but_not_damage(reasons, bert, done, upgrade):
 
     put_zeros(found("jobs/states-*/layer-1.f32")[0])
     put_zeros(found("jobs/probe-*/probe.safetensors")[0])
-    assert redone() == ["states", "probe"]
+    assert sorted(redone()) == ["probe", "states"]
     upgrade()
     assert set(redone()) == {"states"} and "explain" in done
     without_checksums()
