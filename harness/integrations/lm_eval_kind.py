@@ -29,7 +29,7 @@ _HIGHER_IS_BETTER = {
 
 class LmEval(Task):
     TEXTS = REQUIRED = BY_SLICE = ()
-    UNUSED_KEYS = ("data", "expand", "filter", "label_map", "slices", "extra_metrics", "labels")
+    UNUSED_KEYS = ("data", "expand", "filter", "label_map", "slices", "extra_metrics", "labels", "train_on")
     METHODS = ("likelihood",)
     WRITES_PROMPTS = True
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, PrivateAttr, Tag, model_validator
 
 from harness.errors import quote, suggest
 from harness.specs.base import FileSpec, KeyFault, Name, OneOrMore, Spec, Text, beside, distinct, shorthand
@@ -119,8 +119,29 @@ class TaskKeys(FileSpec):
     labels: Annotated[tuple[Text, ...], AfterValidator(distinct)] = ()
     slices: dict[str, TemplateText] = Field(default_factory=dict)
     splits: Splits = Splits()
+    train_on: Text | None = None
     primary: str | None = None
     extra_metrics: tuple[ExtraMetric, ...] = ()
+
+    _lender: Self | None = PrivateAttr(None)
+
+    @property
+    def lender(self) -> Self | None:
+        """The task that `train_on` names, which lends its train and dev splits."""
+        return self._lender
+
+    def borrow_from(self, lender: Self) -> None:
+        if (lender.kind, lender.labels, lender.language) != (self.kind, self.labels, self.language):
+            raise self.fault(["train_on"], f"{lender.name} has another kind, language or labels; make them the same")
+        if "train" not in lender.cuts:
+            raise self.fault(["train_on"], f"{lender.name} has no train split; name a task that has one")
+        if own := sorted(self.cuts.keys() - {"test"}):
+            raise self.fault(["train_on"], f"train and dev come from {lender.name}; remove this task's own {own[0]}")
+        self._lender = lender
+
+    @property
+    def split_names(self) -> set[SplitName]:
+        return {*self.cuts, *(self.lender.cuts if self.lender else ())}
 
     @property
     def pools(self) -> list[Pool]:
@@ -146,7 +167,8 @@ class TaskKeys(FileSpec):
 
     @property
     def sources(self) -> list[TableSource]:
-        return [source for sources in self.data.values() for source in sources]
+        own = [source for sources in self.data.values() for source in sources]
+        return [*own, *self.lender.sources] if self.lender else own
 
     @property
     def ranking_metrics(self) -> Sequence[str]:

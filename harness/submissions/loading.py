@@ -65,12 +65,12 @@ def _check_fit(submission: Submission, task: Task) -> None:
         message = f"task {task.name} needs log-probabilities, which this back end does not give; leave the task out"
         raise submission.fault(["model"], message)
     for split in ("train", "dev") if submission.trains_on_tasks else ():
-        if split not in task.cuts:
+        if split not in task.split_names:
             fix = "add one under its `data`" + (
                 ", or `splits: {dev: {from: train, size: 0.1}}`" if split == "dev" else ""
             )
             raise submission.fault(["training"], f"classification needs a {split} split of task {task.name}; {fix}")
-    if "dev" in task.cuts:
+    if "dev" in task.split_names:
         return
     no_dev = f"task {task.name} has no dev split to choose on; add one, or"
     if len(variants := method.variants(type(task))) > 1:
@@ -86,7 +86,7 @@ def _check_fit(submission: Submission, task: Task) -> None:
         raise submission.fault(
             ["method", "imagination"], f"each length is a candidate, but {no_dev} set `sentences: 1`"
         )
-    if method.shot_count and "train" not in task.cuts:
+    if method.shot_count and "train" not in task.split_names:
         raise submission.fault(
             ["method", "shots"], f"task {task.name} has no train or dev split to take shots from; add one, or set 0"
         )

@@ -108,11 +108,16 @@ def load_dataset(
     # A split that can't be cut from what is left of a faulty file is no further fault.
     splits = (Faults() if faults else faults).attempt(cut_splits, task, pools.examples) or {}
     for name, examples in splits.items():
-        if task.HAS_CLASSES and len({example.label for example in examples}) < 2:
-            message = f"every {name} item has the label {examples[0].label}; a split needs at least two classes"
+        is_stress_set = task.lender and task.primary_metric == "accuracy"
+        if task.HAS_CLASSES and len({example.label for example in examples}) < 2 and not is_stress_set:
+            fix = "set `primary: accuracy`" if task.lender else "a split needs at least two classes"
+            message = f"every {name} item has the label {examples[0].label}; {fix}"
             faults.add(task.fault(["data", task.cuts[name][0]], message))
     faults.raise_any()
     not_sampled = sum(map(len, pools.examples.values())) - sum(map(len, splits.values()))
+    if task.lender:
+        lent = load_dataset(task.lender, None, progress, allow_code).splits
+        splits = {name: splits[name] if name == "test" else examples for name, examples in lent.items()}
     solved = splits.get("train") or splits.get("dev", [])
     limited = {name: _first(split, limit) for name, split in splits.items() if limit and name != "train"}
     is_cut = any(len(split) < len(splits[name]) for name, split in limited.items())

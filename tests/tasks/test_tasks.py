@@ -31,6 +31,7 @@ DOWNLOADED = {
     "fantasy": ("74cf7d32a47c0f75", 60, 141),
     "deduction-choice": ("f28d70ae88e38a6c", 0, 1500),
     "sick-nl": ("6d2558815e66e6c1", 495, 4906),
+    "sick-nl-stress": ("16837592582e9d10", 495, 940),
     "dbrd-2k": ("67d828a10234e58f", 200, 600),
     "snli-3way": ("119fd4dad7e7282a", 1500, 9824),
     "esnli-small": ("81b9bfd3b9be9f54", 984, 2000),
@@ -45,7 +46,11 @@ DOWNLOADED = {
     "xquad": ("14f7296bc135ae1b", 0, 1190),
     "copa-nl": ("391cd032dbf4d1d4", 100, 500),
 }
-OVERLAP = {"sick-nl": {"items": 8, "groups": 1753}, "copa-nl": {"items": 0, "groups": 1}}
+OVERLAP = {
+    "sick-nl": {"items": 8, "groups": 1753},
+    "sick-nl-stress": {"items": 5, "groups": 230},
+    "copa-nl": {"items": 0, "groups": 1},
+}
 
 
 def identity(name):
