@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.errors import InputError
 from harness.types import Advance, no_progress
 
 Reply = TypeVar("Reply")
@@ -162,8 +163,14 @@ class TokenCounter:
         """How much of each text the model sees only as an unknown token."""
         return [0] * len(texts)
 
+    @property
+    def has_chat(self) -> bool:
+        """Whether the model has a chat template."""
+        return True
+
     def check_chat(self) -> None:
-        """Raise an `InputError` if the model has no chat template."""
+        if not self.has_chat:
+            raise InputError("method.chat: this model has no chat template; remove the key")
 
     def estimate(self, request: Request[Any]) -> Workload:
         return Workload(0)

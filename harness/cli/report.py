@@ -6,7 +6,7 @@ from rich.filesize import decimal
 
 from harness.backends.requests import Workload
 from harness.kinds.base import kind_of
-from harness.results.format import Metric, Result, Training
+from harness.results.format import Metric, Result, describe
 from harness.runs.plan import Plan
 from harness.runs.run import Report
 from harness.scoring.scales import Scale, masking_of
@@ -82,7 +82,7 @@ def _show_report(report: Report) -> None:
             notes.append(f"every item got the answer {answer}")
         if notes:
             say(f"{result.task.name}: {'; '.join(notes)}")
-    for line in dict.fromkeys(_training(run) for result in results for run in result.training[:1]):
+    for line in dict.fromkeys(_training(result) for result in results if result.training):
         say(line)
     if any(result.one_sample for result in results):
         say("One seed: the intervals are about this checkpoint or sample. For more, set `seeds: [0, 1, 2]`.")
@@ -117,10 +117,11 @@ def _show_results(results: list[Result]) -> None:
     show_table(header, map(row, results), numeric=["Items", "Score", "Chance", "Shallow"])
 
 
-def _training(run: Training) -> str:
-    last = run.checkpoints[-1]
+def _training(result: Result) -> str:
+    run = next(run for run in result.training if run.settings.items() <= result.selected.items())
+    name, last = ", ".join(filter(None, [run.stage, describe(run.settings)])), run.checkpoints[-1]
     losses = f"from {run.initial_held_out_loss:.3f} to {last.held_out_loss:.3f}"
-    return f"{run.stage}: held-out loss went {losses} in {last.step:,} steps"
+    return f"{name}: held-out loss went {losses} in {last.step:,} steps"
 
 
 def _show_readings(result: Result) -> None:

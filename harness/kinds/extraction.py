@@ -15,6 +15,7 @@ _LEAD_IN = re.compile(
 _MARKED = re.compile(r"<answer>([^<]*+)</answer>|\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){1,200})\}", re.IGNORECASE)
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
 _THIN_SPACE = re.compile(r"(?<=\d)(?:[\u00a0\u2009\u202f]|\\,)(?=\d{3}(?!\d))")
+_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
 _THOUSANDS = {"en": ",", "nl": "."}
 _DECIMAL_POINTS = {"en": ".", "nl": ",."}
 
@@ -43,11 +44,23 @@ def grade(extracted: str | None, answers: Sequence[str], rule: str, language: st
     if extracted is None:
         return 0.0, 0.0
     if rule == "last-number":
-        # SQuAD's rule drops punctuation, and so would take -1.5 for 15.
         is_right = extracted in (extract(answer, rule, language) for answer in answers)
         return float(is_right), float(is_right)
-    prediction, *expected = (unicodedata.normalize("NFC", text) for text in (extracted, *answers))
+    prediction, *expected = (unicodedata.normalize("NFC", text).translate(_QUOTES) for text in (extracted, *answers))
+    expected = [answer for answer in expected if not _only_looks_equal(prediction, answer, language)]
+    if not expected:
+        return 0.0, 0.0
     return squad.exact_match(prediction, expected), squad.f1(prediction, expected)
+
+
+def _only_looks_equal(prediction: str, answer: str, language: str) -> bool:
+    """SQuAD's rule drops punctuation and articles, which are all that tells -1.5 from 15, C++ from C, or A from The."""
+    if not squad.exact_match(prediction, [answer]):
+        return False
+    if squad.exact_match("", [answer]):
+        return prediction.casefold().strip(" .()") != answer.casefold().strip(" .()")
+    marks = [(_last_number(text, language), re.findall(r"(?<=\w)[+#]+", text)) for text in (prediction, answer)]
+    return marks[0] != marks[1]
 
 
 def _last_number(text: str, language: str) -> str | None:

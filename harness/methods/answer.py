@@ -1,5 +1,6 @@
 """Ask the model, and read yes or no, a label or an option from its reply. A reply that gives none is wrong."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -31,8 +32,27 @@ class Ask(Prompted):
         # Where the template opens a thinking block, a reply that never closes it is all thought.
         opening = open_thought(counter.lines(requests[0])[-1][1]) if requests else ""
 
-        def answer(item: Item, reply: str) -> Answer:
-            return Answer(kind.read_reply(opening + reply, self.options(exam, item)), reply=reply)
+        runs_on = not (chat and counter.has_chat)
+
+        def answer(item: Item, asked: Generate, reply: str) -> Answer:
+            said = own_turn(reply, asked.prompts[0], self.shots > 0) if runs_on and not opening else opening + reply
+            return Answer(kind.read_reply(said, self.options(exam, item)), reply=reply)
 
         whole = Generate([each.prompts[0] for each in requests], self.max_new_tokens, chat=chat, seed=seed)
-        return Prepared(whole, lambda replies: [list(map(answer, exam.items, replies))], shortened)
+        return Prepared(whole, lambda replies: [list(map(answer, exam.items, requests, replies))], shortened)
+
+
+def own_turn(reply: str, prompt: str, has_shots: bool) -> str:
+    """A model that continues plain text goes on to make up further items. This is its reply up to the first of them.
+
+    An item opens as the prompt does, or with one of its headings but the last, such as `Question:`. Solved examples
+    are also parted by a blank line.
+    """
+    if "<think>" in reply:
+        return reply
+    headings = re.findall(r"^\w+(?: \w+)?:", prompt, re.MULTILINE)
+    openings = {" ".join(prompt.split()[:3]), *headings} - {"", *headings[-1:]}
+    starts = [re.escape(opening) for opening in sorted(openings)]
+    if has_shots:
+        starts.append("\n")
+    return re.split(rf"\n(?:{'|'.join(starts)})", reply.strip(), maxsplit=1)[0] if starts else reply

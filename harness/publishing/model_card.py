@@ -31,6 +31,8 @@ def model_card(result: Result, seed: int, checkpoint: Path, written: "Written") 
     score = result.metrics[result.leading]
     interval = "undefined" if score.value is None else f"{score.value:.3f} (95%: {score.low:.3f} to {score.high:.3f})"
     remarks = [f"the mean over {len(result.seeds)} seeds"] if len(result.seeds) > 1 else []
+    if result.masking:
+        remarks.append(f"by pseudo-log-likelihood, with {result.masking} masking")
     if result.limit:
         remarks.append(f"a trial with --limit {result.limit}")
     paragraphs = [

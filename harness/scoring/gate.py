@@ -87,6 +87,8 @@ class Comparison(BaseModel):
 class _Test:
     row: TaskComparison
     improvement: Difference
+    level_margin: float
+    """Where the test is of a ratio, the margin of the larger score's logarithm, which the test leaves out."""
     is_blind: bool
     """Whether even a fall to chance could go undetected."""
 
@@ -136,7 +138,12 @@ def compare(
 def _judge(test: _Test, p: float, drops: bool, margin: float, exact: bool) -> None:
     row, found = test.row, test.improvement
     shown = found.reversed() if row.lower_is_better else found
-    row.difference = Metric(value=shown.value, low=shown.interval[0], high=shown.interval[1], p=p)
+    low, high = shown.interval
+    if test.level_margin and low * high > 0:
+        # The difference is the level times the relative change, so their margins add up in logarithms.
+        logs = (math.log(end / shown.value) for end in (low, high))
+        low, high = (shown.value * math.exp(math.copysign(math.hypot(log, test.level_margin), log)) for log in logs)
+    row.difference = Metric(value=shown.value, low=low, high=high, p=p)
     is_same = not row.changed and abs(found.value) < _SCORING_NOISE
     is_worse = found.value < -margin - _ROUNDING
     if drops:
@@ -228,8 +235,11 @@ def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, 
             f"{task.name}: neither result says whether higher is better for {quote(metric)}; "
             "set `higher_is_better` in lm-eval's task if it is missing there, and run NEW again"
         )
-    pair = _as_a_ratio(old, fresh) if definition.is_geometric else (old, fresh)
-    found = difference(*pair) if lower_is_better else difference(*reversed(pair))
+    found = difference(old, fresh) if lower_is_better else difference(fresh, old)
+    level_margin = 0.0
+    if definition.is_geometric and not margin:
+        found, larger = difference(*_as_a_ratio(old, fresh)), max(old, fresh, key=lambda each: each.value)
+        level_margin = math.log((as_metric(larger).high or larger.value) / larger.value)
     detectable = margin + found.detectable(tests)
     now_right, now_wrong = flipped_items(before, after, definition)
     row = TaskComparison(
@@ -249,4 +259,4 @@ def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, 
     )
     chance = definition.chance(base.result, outcomes[0][0])
     fall = abs(old.value) if chance is None else fall_to_chance(old, chance, lower_is_better)
-    return _Test(row, found, is_blind=not found.testable or detectable >= fall)
+    return _Test(row, found, level_margin, is_blind=not found.testable or detectable >= fall)

@@ -128,7 +128,7 @@ def as_metric(estimate: Estimate, name: str = "") -> Metric:
     low, high = interval(estimate)
     if estimate.definition.is_geometric:
         factor = math.exp(min((high - estimate.value) / estimate.value, _LARGEST_LOG_MARGIN))
-        low, high = estimate.value / factor, estimate.value * factor
+        low, high = max(estimate.value / factor, 1), estimate.value * factor
     return Metric(
         value=estimate.value,
         low=low,

@@ -89,3 +89,16 @@ def test_a_perplexitys_interval_is_positive_and_a_huge_one_is_undefined():
         as_metric(estimate(PERPLEXITY, outcomes_by_seed(rows_of(b, [5] * 4)))) for b in ([1, 2, 5, 9], [999] * 4)
     )
     assert 0 < wide.low < wide.value < wide.high and huge.value is None
+
+
+def test_the_interval_of_a_large_change_in_perplexity_is_that_of_a_bootstrap():
+    rng = np.random.default_rng(0)
+    base = rng.normal(1.1, 0.15, 30)
+    worse = base + rng.normal(0.5, 0.02, 30)
+    for name, bits in [("base", base), ("worse", worse)]:
+        rows = rows_of(bits, [500] * 30)
+        write_predictions(Path("runs"), name, "prose", rows, [], "board", kind="text", primary="bits_per_byte")
+    draws = rng.integers(30, size=(4000, 30))
+    gaps = 2 ** (worse[draws].mean(1) * 500 / 99) - 2 ** (base[draws].mean(1) * 500 / 99)
+    found = verdict("base", "worse", "--metric", "word_perplexity", status=1)["difference"]
+    assert [found["low"], found["high"]] == pytest.approx(np.quantile(gaps, [0.025, 0.975]), rel=0.03)

@@ -105,15 +105,17 @@ class Tokenizer(TokenCounter):
         all options alike, so every character of every option is scored.
         """
         questions = self._questions(request)
+        # White space at the end of a context goes with the option, but that of a chat template is the template's.
+        trim = str if request.chat else str.rstrip
         if self.profile.family == "encoder-decoder":
-            contexts = self.encode([context.rstrip() for context, _ in questions])
+            contexts = self.encode([trim(context) for context, _ in questions])
             return [
                 (context, option)
                 for context, (_, options) in zip(contexts, questions, strict=True)
                 for option in self.plain([option.lstrip(" ") for option in options])
             ]
         pairs: list[Continuation] = []
-        texts = [text for c, options in questions for text in (c.rstrip(), *(c + option for option in options))]
+        texts = [text for c, options in questions for text in (trim(c), *(c + option for option in options))]
         encoded = iter(self.encode(texts))
         for _, options in questions:
             alone, *joined = islice(encoded, len(options) + 1)
@@ -215,9 +217,9 @@ class Tokenizer(TokenCounter):
             )
         return sizes
 
-    def check_chat(self) -> None:
-        if not self.raw.chat_template or self.profile.family == "encoder":
-            raise InputError("method.chat: this model has no chat template; remove the key")
+    @property
+    def has_chat(self) -> bool:
+        return bool(self.raw.chat_template) and self.profile.family != "encoder"
 
     def _as_chats(self, prompts: Sequence[str]) -> list[str]:
         chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
