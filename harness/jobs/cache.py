@@ -10,16 +10,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from harness.backends.local.source import folder_hash
-from harness.cache_layout import (
-    CONTENTS,
-    UNFINISHED,
-    Area,
-    cache_root,
-    jobs_folder,
-    mark_used,
-    read_checked,
-    write_checked,
-)
+from harness.cache_layout import CONTENTS, UNFINISHED, Area, cache_root, jobs_folder, mark_used
+from harness.checked_files import read_checked, write_checked
 from harness.environment import installed
 from harness.files import write_atomic
 from harness.hashing import digest, file_sha256, file_stamp, source_hash

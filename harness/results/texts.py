@@ -6,7 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from harness.cache_layout import Area, mark_used, read_checked, write_checked
+from harness.cache_layout import Area, mark_used
+from harness.checked_files import read_checked, write_checked
 from harness.hashing import digest
 from harness.results.format import Result
 from harness.types import Item

@@ -8,7 +8,8 @@ from typing import TypeVar, cast
 
 from pydantic import BaseModel
 
-from harness.cache_layout import Area, mark_used, read_checked, write_checked
+from harness.cache_layout import Area, mark_used
+from harness.checked_files import read_checked, write_checked
 from harness.data.fetch import locate
 from harness.environment import installed
 from harness.errors import InputError

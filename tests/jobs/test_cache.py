@@ -23,7 +23,7 @@ from harness import hashing
 from harness.backends.base import Usage
 from harness.backends.local import backend as local
 from harness.backends.local import tokenizer
-from harness.cache_layout import read_checked, write_checked
+from harness.checked_files import read_checked, write_checked
 from harness.cli import main
 from harness.environment import installed
 from harness.errors import HarnessError

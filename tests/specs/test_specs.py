@@ -106,3 +106,4 @@ def test_light_commands_never_import_torch(arguments, claims):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "click" in imported
     assert not imported & {"torch", "transformers"}
+    assert arguments != ["--help"] or not imported & {"pydantic", "numpy"}

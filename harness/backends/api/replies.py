@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from harness.backends.requests import Embed, Generate, Reply, Request, TokenCounter, Workload
-from harness.cache_layout import Area, mark_used, read_checked, write_checked
+from harness.cache_layout import Area, mark_used
+from harness.checked_files import read_checked, write_checked
 from harness.hashing import digest
 
 if TYPE_CHECKING:

@@ -21,7 +21,8 @@ from harness.backends.api.endpoint import Endpoint
 from harness.backends.api.replies import CachedReply, Replies
 from harness.backends.requests import Reply, Request
 from harness.backends.spending import CapReached, Spending
-from harness.cache_layout import Area, mark_used, read_checked, write_checked
+from harness.cache_layout import Area, mark_used
+from harness.checked_files import read_checked, write_checked
 from harness.errors import HarnessError, IncompleteError
 from harness.hashing import digest
 
