@@ -180,7 +180,7 @@ def test_the_shell_completes_shipped_names(monkeypatch):
         "COMP_CWORD": "3",
     }.items():
         monkeypatch.setenv(name, value)
-    assert harness().stdout == "plain,sick-nl\n"
+    assert harness().stdout == "plain,sick-nl\nplain,sick-nl-stress\n"
 
 
 def test_the_python_api_runs_loads_and_compares(claims, tiny):
