@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -34,9 +33,10 @@ class Registry(Generic[T]):
 
     def get(self, name: str) -> type[T] | None:
         """None if its plug-in is missing or broken."""
-        with suppress(InputError):
+        try:
             return self.load(name) if name in self else None
-        return None
+        except InputError:
+            return None
 
     def load(self, name: str) -> type[T]:
         target = self.own.get(name) or _installed(self.group)[name]

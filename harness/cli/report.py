@@ -118,7 +118,7 @@ def _show_results(results: list[Result]) -> None:
 
 
 def _training(result: Result) -> str:
-    run = next(run for run in result.training if run.settings.items() <= result.selected.items())
+    run = result.chosen_training[0]
     name, last = ", ".join(filter(None, [run.stage, describe(run.settings)])), run.checkpoints[-1]
     losses = f"from {run.initial_held_out_loss:.3f} to {last.held_out_loss:.3f}"
     return f"{name}: held-out loss went {losses} in {last.step:,} steps"

@@ -10,7 +10,7 @@ import numpy as np
 from harness.kinds.metrics import Definition, Outcomes, Vector, Weighing, Weights
 from harness.results.format import Prediction
 
-_UNIFORM_BITS = 8.0
+UNIFORM_BITS = 8.0
 """What a byte costs a model that knows nothing."""
 _NOISE = 1e-5
 """Another machine may move a mean log-probability this much, so a smaller difference is never significant."""
@@ -82,8 +82,8 @@ BITS_PER_BYTE = Definition(
     lower_is_better=True,
     applies=has_logprobs,
     merit=lambda row: -item_bits_per_byte(row),
-    chance=lambda result, outcomes: _UNIFORM_BITS,
-    own_chance=_UNIFORM_BITS,
+    chance=lambda result, outcomes: UNIFORM_BITS,
+    own_chance=UNIFORM_BITS,
     is_loss=True,
 )
 

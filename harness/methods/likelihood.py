@@ -9,6 +9,7 @@ from pydantic import AfterValidator, model_validator
 
 from harness.backends.requests import Greedy, Masking, Score, ScoreTexts, TokenCounter
 from harness.kinds.base import Question
+from harness.kinds.likelihoods import UNIFORM_BITS
 from harness.methods.base import Exam, Prepared, Texts
 from harness.methods.fitting import fit_all
 from harness.methods.imagination import imagined_item
@@ -84,4 +85,5 @@ def _after(prompt: str, question: Question) -> tuple[str, list[str]]:
 def _spelled_out(scores: Sequence[float], texts: Sequence[str], counter: TokenCounter) -> list[float]:
     """An unknown token does not say which text it stands for, so each of those bytes costs a uniform guess."""
     sizes = counter.unknown_bytes(texts)
-    return [score - size * math.log(256) if size else score for score, size in zip(scores, sizes, strict=True)]
+    nats = UNIFORM_BITS * math.log(2)
+    return [score - size * nats if size else score for score, size in zip(scores, sizes, strict=True)]

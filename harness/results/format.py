@@ -228,9 +228,14 @@ class Result(StoredPart):
     def leading(self) -> str:
         return leading_metric(self.task.primary, self.metrics)
 
+    @property
+    def chosen_training(self) -> list[Training]:
+        """The runs, of all stages and seeds, that the chosen candidate came through."""
+        return [run for run in self.training if run.settings.items() <= self.selected.items()]
+
     def lineage(self, seed: int) -> list[Checkpoint]:
         """For each stage, the checkpoint that the chosen candidate came through."""
-        runs = [run for run in self.training if run.seed == seed and run.settings.items() <= self.selected.items()]
+        runs = [run for run in self.chosen_training if run.seed == seed]
         name = self.selected.get("checkpoint")
         last = next(checkpoint for checkpoint in runs[-1].kept if name in (None, checkpoint.name))
         return [*(run.kept[-1] for run in runs[:-1]), last]

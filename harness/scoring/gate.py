@@ -235,11 +235,11 @@ def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, 
             f"{task.name}: neither result says whether higher is better for {quote(metric)}; "
             "set `higher_is_better` in lm-eval's task if it is missing there, and run NEW again"
         )
-    found = difference(old, fresh) if lower_is_better else difference(fresh, old)
-    level_margin = 0.0
+    pair, level_margin = (old, fresh), 0.0
     if definition.is_geometric and not margin:
-        found, larger = difference(*_as_a_ratio(old, fresh)), max(old, fresh, key=lambda each: each.value)
+        pair, larger = _as_a_ratio(old, fresh), max(old, fresh, key=lambda each: each.value)
         level_margin = math.log((as_metric(larger).high or larger.value) / larger.value)
+    found = difference(*pair) if lower_is_better else difference(*reversed(pair))
     detectable = margin + found.detectable(tests)
     now_right, now_wrong = flipped_items(before, after, definition)
     row = TaskComparison(

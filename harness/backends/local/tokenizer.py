@@ -158,7 +158,7 @@ class Tokenizer(TokenCounter):
         return [{"input_ids": list(tokens[:limit])} for tokens in self.encode(texts)]
 
     def prompts(self, request: Generate) -> list[Tokens]:
-        if not (request.chat and self.raw.chat_template):
+        if not (request.chat and self.has_chat):
             return [tokens[-(request.last_tokens or 0) :] or self.start for tokens in self.encode(request.prompts)]
         return self.plain(self._as_chats(request.prompts))
 
