@@ -14,14 +14,14 @@ from harness.results.privacy import public_result
 from harness.training.stages.base import STAGES
 
 if TYPE_CHECKING:
-    from harness.backends.local.exporting import Written
+    from harness.backends.local.exporting import Exported
 
 _VERSIONS = {4: "transformers>=4.57,<5", 5: "transformers>=5"}
 _LIBRARIES = {"adapters": "adapter-transformers", "peft": "peft"}
 _PADDING = "To pad a decoder's batch, give the tokenizer a pad token, and set `model.config.pad_token_id` to it."
 
 
-def model_card(result: Result, seed: int, checkpoint: Path, written: "Written") -> str:
+def model_card(result: Result, seed: int, checkpoint: Path, written: "Exported") -> str:
     result = public_result(result)
     assert result.model
     model, task = result.model, result.task
@@ -52,7 +52,7 @@ def model_card(result: Result, seed: int, checkpoint: Path, written: "Written") 
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _usage(result: Result, adapter: Adapter | None, written: "Written", has_own_tokenizer: bool) -> str:
+def _usage(result: Result, adapter: Adapter | None, written: "Exported", has_own_tokenizer: bool) -> str:
     assert result.model
     dtype = result.submission.spec["model"]["dtype"]
     imports, opening = ["transformers"], ['folder = "."  # where this file is']

@@ -75,6 +75,11 @@ def difference(first: Estimate, second: Estimate) -> Difference:
     )
 
 
+def improvement(first: Estimate, second: Estimate) -> Difference:
+    """How much better `first` is than `second`."""
+    return difference(second, first) if first.definition.lower_is_better else difference(first, second)
+
+
 def _disputed_groups(first: Estimate, second: Estimate) -> int:
     """How many groups pull the two scores apart by more than a tenth of what a group usually pulls."""
     apart = first.influence - second.influence

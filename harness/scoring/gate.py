@@ -16,7 +16,7 @@ from harness.results.privacy import with_same_ids
 from harness.results.store import Stored, outdated, read_predictions, read_submission
 from harness.scoring.changes import changed_predictions, flipped_items
 from harness.scoring.design import Cause
-from harness.scoring.differences import Difference, difference, fall_to_chance, holm
+from harness.scoring.differences import Difference, fall_to_chance, holm, improvement
 from harness.scoring.intervals import ALPHA, Estimate, estimate
 from harness.scoring.scales import masking_of
 from harness.scoring.summary import as_metric
@@ -239,7 +239,7 @@ def _compare_task(base: Stored, new: Stored, metric: str | None, margin: float, 
     if definition.is_geometric and not margin:
         pair, larger = _as_a_ratio(old, fresh), max(old, fresh, key=lambda each: each.value)
         level_margin = math.log((as_metric(larger).high or larger.value) / larger.value)
-    found = difference(*pair) if lower_is_better else difference(*reversed(pair))
+    found = improvement(*reversed(pair))
     detectable = margin + found.detectable(tests)
     now_right, now_wrong = flipped_items(before, after, definition)
     row = TaskComparison(

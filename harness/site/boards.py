@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.kinds.metrics import Vector
 from harness.scoring.design import Cause
-from harness.scoring.differences import Difference, difference, fall_to_chance
+from harness.scoring.differences import fall_to_chance, improvement
 from harness.scoring.intervals import Estimate, interval
 from harness.scoring.overlap import Overlap
 from harness.scoring.ranking import Differences, Overall, Ranking, ScoreInterval, pairwise, rank_together
@@ -103,7 +103,7 @@ def _standings(tasks: Sequence[TaskResults]) -> list[Standing]:
             scores[key] = {row: (each.value, *interval(each)) for row, each in rows.items()}
             scale = scales[key] = task.scale(metrics[task.name])
             falls[key] = {row: fall_to_chance(each, scale.chance, scale.lower_is_better) for row, each in rows.items()}
-            differences[key] = pairwise(rows, _improvement)
+            differences[key] = pairwise(rows, improvement)
         overall = {}
         if len(tasks) > 1:
             overall = _overall(tasks, found, [scales[number, task.name].chance for task in tasks])
@@ -118,10 +118,6 @@ def _standings(tasks: Sequence[TaskResults]) -> list[Standing]:
         Standing(metrics, {name: columns[number, name] for name in metrics}, columns.get((number, None)), correlation)
         for number, (metrics, correlation) in enumerate(zip(choices, correlations, strict=True))
     ]
-
-
-def _improvement(first: Estimate, second: Estimate) -> Difference:
-    return difference(second, first) if first.definition.lower_is_better else difference(first, second)
 
 
 def _estimates(task: TaskResults, metric: str) -> dict[str, Estimate]:

@@ -24,7 +24,7 @@ _RUNNING = 5 if versions.RUNS_5 else 4
 
 
 @dataclass(frozen=True)
-class Written:
+class Exported:
     """What the code that loads an export has to know."""
 
     base: str | None
@@ -38,7 +38,7 @@ class Written:
     """The size that the base's embeddings need for the adapter."""
 
 
-def write_export(source: LocalModel, loader: str, is_named: bool, target: Path) -> Written:
+def write_export(source: LocalModel, loader: str, is_named: bool, target: Path) -> Exported:
     """An adapter's base is left out if it `is_named` by the submission, and plain transformers reads it rightly."""
     adapter, folder = source.adapter, fetch_tokenizer(source)
     home = target / _BASE if adapter else target
@@ -57,7 +57,7 @@ def write_export(source: LocalModel, loader: str, is_named: bool, target: Path) 
         if not is_named:
             shutil.copytree(folder, home, ignore=shutil.ignore_patterns(".*"))
         base = _BASE if adapter and not is_named else None
-        return Written(base, 4 if needs_4 else max(saver.major, 4), is_eager=is_eager)
+        return Exported(base, 4 if needs_4 else max(saver.major, 4), is_eager=is_eager)
     model, missing = load_base(source, getattr(transformers, loader), "float32")
     is_written = not (is_named and _plain_loading_is_right(source, model))
     if is_written:
@@ -67,10 +67,10 @@ def write_export(source: LocalModel, loader: str, is_named: bool, target: Path) 
         is_general = versions.write_tokenizer_for_both(load_tokenizer(source).raw, place)
     version = None if is_general and versions.is_read_alike(saved) else _RUNNING
     if not adapter:
-        return Written(None, version, is_general, is_eager)
+        return Exported(None, version, is_general, is_eager)
     _refuse_renamed(adapter, model)
     rows = resized_vocabulary(source.base, adapter)
-    return Written(_BASE if is_written else None, 4 if needs_4 else version, is_general, is_eager, rows)
+    return Exported(_BASE if is_written else None, 4 if needs_4 else version, is_general, is_eager, rows)
 
 
 def _config(source: LocalModel, model: Any) -> Any:
