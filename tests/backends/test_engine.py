@@ -95,6 +95,17 @@ def test_sharing_is_used_where_it_is_exact_and_only_there():
     assert not any(pair(name)[1].shares for name in ("bloom", "mpt", "falcon", "mamba", "rwkv"))
 
 
+def test_a_model_that_magnifies_rounding_shares_and_is_as_near_to_float64_as_its_plain_passes():
+    name, rng = "EleutherAI/pythia-70m", np.random.default_rng(0)
+    plain, model = (transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32) for _ in range(2))
+    speed_up(model)
+    engine, continuations = Engine(model, profile_of(model.config, 10**12)), branching(rng)
+    assert engine.shares and engine.pads
+    rounded = np.array([plain_logprob(plain, *each) for each in continuations])
+    exact = np.array([plain_logprob(plain.double(), *each) for each in continuations])
+    assert np.abs(sums(engine, continuations) - exact).mean() < 3 * np.abs(rounded - exact).mean()
+
+
 TOKENS = st.lists(st.integers(1, 3), min_size=1, max_size=7).map(tuple)
 
 

@@ -31,6 +31,8 @@ from harness.errors import InputError
 from harness.types import Tokens
 
 TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 5e-2, torch.float16: 1e-2}
+_ROUNDING_MARGIN, _MOST_ROUNDING = 10, 1e-2
+"""A way is also exact if its error is within this many times the model's own rounding, up to this limit."""
 _REUSED_BYTES, _MIN_HEAD_ROWS = 30 * 2**20, 48
 """On the CPU, logits are made in parts, since the system has to hand out the pages of a larger block each time."""
 
@@ -47,6 +49,12 @@ def text_scores(tokens: Rows, counts: Any) -> list[tuple[float, bool]]:
     owners, found = np.repeat(np.arange(len(counts)), counts), tokens.finish().reshape(-1, 2)
     sums, misses = (np.bincount(owners, column, len(counts)) for column in found.T)
     return list(zip(sums.tolist(), (misses == 0).tolist(), strict=True))
+
+
+def _largest_error(found: Tensor, expected: Tensor) -> float:
+    """Of any row, as a share of its length."""
+    found, expected = found.float().cpu(), expected.float().cpu()
+    return float(((found - expected).norm(dim=-1) / expected.norm(dim=-1)).max())
 
 
 class Engine:
@@ -227,13 +235,30 @@ class Engine:
     def is_exact(self, both: Callable[[], tuple[Tensor, Tensor]], tolerance: float | None = None) -> bool:
         """Whether `both` gives like rows: those of a faster way, and those of plain passes."""
         try:
-            found, expected = (rows.float().cpu() for rows in both())
-            errors = (found - expected).norm(dim=-1) / expected.norm(dim=-1)
-        except Exception as error:  # However a model rejects a way, it is not to be taken.
-            if is_out_of_memory(error):
+            error = _largest_error(*both())
+            if tolerance is not None:
+                return error <= tolerance
+            is_close = error <= TOLERANCE[self.model.dtype]
+            return is_close or (error <= _MOST_ROUNDING and error <= _ROUNDING_MARGIN * self._rounding)
+        except Exception as fault:  # However a model rejects a way, it is not to be taken.
+            if is_out_of_memory(fault):
                 raise
             return False
-        return bool(errors.max() <= (TOLERANCE[self.model.dtype] if tolerance is None else tolerance))
+
+    @cached_property
+    @torch.inference_mode()
+    def _rounding(self) -> float:
+        """How far the states move when the embeddings move by their last bit.
+
+        Pythia's attention scores are so large that two plain passes differ by more than the usual tolerance.
+        """
+        tokens = self.trial_tokens(40)[: self.profile.window]
+        inputs = padded([tokens], self.pad, self.model.device)
+        with self._body.get_input_embeddings().register_forward_hook(
+            lambda layer, given, rows: rows.nextafter(2 * rows)
+        ):
+            moved = self.states(inputs)
+        return _largest_error(moved, self.states(inputs))
 
     @torch.inference_mode()
     def _agrees(self, passes: Callable[[list[Tokens], list[int], Callable[[Pass], None]], Iterable[int]]) -> bool:
