@@ -57,9 +57,10 @@ def _for_laptops() -> tuple[Sequence[str], list["Corpus"]]:
     """The tasks and corpora of the shipped submissions that have a published result, all of which two cores made."""
     from harness.files import published_results
     from harness.specs.shipped import shipped
-    from harness.submissions.loading import load_submission
+    from harness.submissions.loading import load_submissions
 
-    chosen = [load_submission(name) for name in shipped("submissions") if (published_results() / name).is_dir()]
+    arms = [arm for name in shipped("submissions") for arm in load_submissions(name)]
+    chosen = [arm for arm in arms if (published_results() / arm.name).is_dir()]
     corpora = {corpus.sha256: corpus for each in chosen for corpus in each.corpora if corpus.url}
     return sorted({task for each in chosen for task in each.tasks}), list(corpora.values())
 

@@ -194,3 +194,13 @@ def test_bare_fetch_takes_what_the_laptop_submissions_need(monkeypatch):
     harness("fetch")
     assert {"snli", "piqa", "sick-nl", "OpenSubtitles.en-hi.en"} <= set(asked) and len(set(asked)) == len(asked)
     assert not {"dbrd", "esnli", "blimp-lm-eval", "en.zip", "Brown.zip"} & set(asked)
+
+
+def test_bare_fetch_takes_what_a_published_arm_of_a_study_needs(monkeypatch):
+    asked = []
+    Path("published/subtitles-or-childes.both").mkdir(parents=True)
+    monkeypatch.setattr("harness.files.published_results", lambda: Path("published"))
+    monkeypatch.setattr("harness.authoring.checks.check", lambda reference, **_: asked.append(reference) or [])
+    monkeypatch.setattr("harness.data.fetch.fetch", lambda corpus, _: asked.append(corpus.filename) or ROOT / "LICENSE")
+    harness("fetch")
+    assert sorted(asked) == ["OpenSubtitles.en-hi.en", "blimp-small", "wikipedia"]
