@@ -128,7 +128,10 @@ def _training(result: Result) -> str:
     run = result.chosen_training[0]
     name, last = ", ".join(filter(None, [run.stage, describe(run.settings)])), run.checkpoints[-1]
     losses = f"from {fixed(run.initial_held_out_loss)} to {fixed(last.held_out_loss)}"
-    return f"{name}: held-out loss went {losses} in {last.step:,} steps"
+    line, best = f"{name}: held-out loss went {losses} in {last.step:,} steps", run.offered[-1]
+    if best.held_out_f1 is not None:
+        return f"{line}; step {best.step:,} has the best F1 on dev, {fixed(best.held_out_f1)}"
+    return line if best is last else f"{line}; step {best.step:,} has the lowest, {fixed(best.held_out_loss)}"
 
 
 def _show_readings(result: Result) -> None:

@@ -35,10 +35,13 @@ class ControlRun:
     """What it is on each task."""
     ready: dict[str, Ready] = field(default_factory=dict)
     records: dict[str, Record] = field(default_factory=dict)
+    may_lack_head: bool = False
+    """Whether it is the model to which the recipe gives a head. That it can't answer is then no fault of the file."""
 
     def leave_out(self, task: str, reason: str, error: HarnessError, options: Options) -> None:
         self.left_out[task] = reason
-        options.remark(f"{task}: {self.title} is left out as the control: {error}")
+        if not (self.may_lack_head and reason == _CANT_ANSWER):
+            options.remark(f"{task}: {self.title} is left out as the control: {error}")
 
 
 Runs = Sequence[tuple[Submission, Sequence[Task]]]
@@ -58,6 +61,7 @@ def _on_tasks(
     control: Control, submission: Submission, tasks: Sequence[Task], runs: Runs, options: Options
 ) -> ControlRun:
     other, run = control.submission, ControlRun(control.title, control.submission)
+    run.may_lack_head = submission.trains_on_tasks and not other.training and other.file == submission.file
     alike = [own for each, own in runs if each.name == other.name and each.file.samefile(other.file)]
     in_run = {task.file.resolve() for own in alike for task in own}
     for task in tasks:

@@ -91,8 +91,13 @@ def test_a_recipe_that_ends_in_classification_is_compared_with_that_stage_alone(
     said = run(submission(bert, "classifier", "alone", training=classify | lora, tasks=[reviews])).output
     control, alone = result("runs/mine/_control/reviews"), result("runs/alone/reviews")
     assert control["submission"]["key"] == alone["submission"]["key"]
-    assert "the base model is left out as the control" in said and "no classification head" in said
+    assert "no comparison with the base model on reviews" in said and "no classification head" not in said
+    (checkpoint,) = alone["training"][0]["checkpoints"]
+    assert f"step {checkpoint['step']} has the best F1 on dev, {checkpoint['held_out_f1']:.2f}"[:-1] in said
     assert result("runs/alone/reviews")["control"]["left_out"] == "it can't answer the task"
+    headless = submission(bert, "classifier", "headless", tasks=[reviews])
+    named = submission(bert, "classifier", "alone", training=classify | lora, tasks=[reviews], against=str(headless))
+    assert "no classification head" in run(named).output
 
 
 def test_a_control_that_is_broken_or_costs_money_is_left_out_and_fails_nothing(tiny):
