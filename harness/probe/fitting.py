@@ -15,6 +15,7 @@ from harness.backends.requests import Watch
 from harness.batching import in_groups, length_grouped
 from harness.errors import HarnessError
 from harness.files import replacing, write_atomic
+from harness.jobs.allocator import keeping_freed_memory
 from harness.probe.feeds import Feed, Material
 from harness.probe.network import Network
 from harness.probe.settings import ProbeSettings
@@ -54,7 +55,7 @@ def fit(
     usual_length = round(sum(len(item[0]) for item in texts) / len(texts))
     description = {"tokens": vocabulary.tokens, "layers": layers, "width": width, "usual_length": usual_length}
     write_atomic(folder / DESCRIPTION, json.dumps(description))
-    with repeatable(device):
+    with repeatable(device), keeping_freed_memory():
         reseed(seed, "start")
         network = Network(settings, layers, width, len(vocabulary)).to(device)
         if settings.normalise:
