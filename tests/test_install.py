@@ -58,6 +58,12 @@ def test_a_wheel_holds_the_shipped_files_and_runs():
     call(sys.executable, "-m", "build", "--outdir", "dist", ROOT)
     results = run_installed(next(Path("dist").glob("*.whl")), "distilgpt2-likelihood", "--limit", "12")
     assert [(each["status"], each["n"]) for each in results] == [("complete", 12)] * 2
+    assert next(Path("dist").glob("*.whl")).stat().st_size < 30e6 and not list(Path("installed").rglob("dev.jsonl*"))
+    environment = os.environ | {"PYTHONPATH": str(Path("installed").absolute())}
+    call("installed/bin/harness", "leaderboard", "--out", "site", env=environment)
+    assert Path("site/index.html").read_text().count("<tr") == (ROOT / "leaderboard/index.html").read_text().count(
+        "<tr"
+    )
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from harness import files
 from harness.errors import InputError
 from harness.kinds.base import KINDS
 from harness.results.format import Result
@@ -48,15 +49,17 @@ def load_rows(
         if is_local and not found:
             problem = "holds no SUBMISSION/TASK/result.json" if results.is_dir() else "is not a folder"
             raise InputError(f"{results} {problem}; name the folder that `harness run` wrote to, such as runs")
-        read = partial(_read, on_damage=partial(leave_out, results), checks_lines=is_local, cache=cache)
+        # The published results were checked when they were published, and a wheel holds only their test predictions.
+        checks = is_local and results.resolve() != files.published_results().resolve()
+        read = partial(_read, on_damage=partial(leave_out, results), checks_lines=checks, cache=cache)
         # A site may be shared, and an absolute path may hold a login.
         place = "published" if not is_local else results.name if results.is_absolute() else results
         for folder in found:
             names = (folder.name, f"{folder.name} ({place})")
             name = next((name for name in names if name not in rows), f"{folder.name} ({len(rows)})")
-            if stored := read(folder, checks_lines=is_local and not checks_later):
+            if stored := read(folder, checks_lines=checks and not checks_later):
                 rows[name] = row = _row(name, folder, stored, is_local and beside is not None, cache)
-                row.needs_check = is_local and checks_later
+                row.needs_check = checks and checks_later
                 _add_overall_best(row, read(folder / OVERALL_BEST))
                 # The verdict says so if a control can't be read.
                 add_control(row, read(folder / CONTROL, on_damage=lambda error: None, checks_lines=False), cache)
