@@ -6,6 +6,7 @@ _WORDS = ["één", "twee", "drie", "vier", "vijf", "zes", "zeven", "acht", "nege
 _DIGITS = rf"(?:\d+(?:[.,]\d+)?|{'|'.join(_WORDS)})"
 _NUMBER = rf"(?<![\w.,/-])({_DIGITS})(?![.,]?\d|\w| (?:zin|alinea|paragra|woord|regel|sentence))"
 _OUT_OF = re.compile(rf"\b({_DIGITS})(?: punten)? ?(?:/|van de|van|op de|op|uit de|uit|out of) ?(\d+|tien)\b")
+_QUOTED = re.compile(rf"[\"'“”‘’„\[]+({_DIGITS}(?:/\d+)?)[\"'“”‘’\]]+")
 _SCALE = re.compile(
     r"(?:(?:op een schaal |on a scale )?(?:van|tussen|from|between|of) (?:de )?)?(?<![\d.,])(?:[01]|één|een)"
     r"(?: ?\([^()]{0,40}\))?\s*(?:tot en met|tot|t/m|en|to|and|[-–])\s*(?:de )?(?:10|tien)\b(?: ?\([^()]{0,40}\))?"
@@ -22,6 +23,7 @@ _VERDICTS = [
 _HINTS = [
     re.compile(rf"{_NUMBER}(?=/)"),
     re.compile(rf"(?:{_SCORE}|\bgeef\b)[^.\n]{{0,80}}?(?:\b(?:is|een|op|bedraagt|wordt|zijn|be)\b|:){_GAP}{_NUMBER}"),
+    re.compile(rf"\b(?:rate|give)\b[^.\n]{{0,80}}?\b(?:it|text|as|an?) {_NUMBER}"),
     re.compile(rf"\b(?:dus|maar|daarom) een {_NUMBER}(?=[.!]|$)"),
     re.compile(rf"\A(?!1\.){_NUMBER}(?=\. )"),
     re.compile(rf"^[ \"'(\[:]*{_NUMBER}(?=[ .!\"')\]]*$)", re.MULTILINE),
@@ -33,6 +35,7 @@ _MAX_CHARACTERS = 20_000
 def read_score(reply: str) -> float | None:
     """None if the reply gives no score, several, a range, or one on another scale."""
     text = re.sub(r"[^\S\n]+", " ", re.sub(r"[*_#`|]", "", reply[-_MAX_CHARACTERS:].casefold()))
+    text = _QUOTED.sub(r"\1", text)
     text = _OUT_OF.sub(r"\1/\2", _SCALE.sub("", re.sub(r" ?\n\s*", "\n", text)).replace("  ", " "))
     for way in (*_VERDICTS, *_HINTS):
         if scores := [_value(match) for match in way.finditer(text)]:

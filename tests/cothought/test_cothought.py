@@ -38,6 +38,13 @@ PROMPTS = {step: step + " {{ text }}" for step in ("translate", "generate", "sco
         ("Eerst dacht ik aan score 9, maar de eindscore is 6 van de 10.", 6),
         ("Een score tussen 1 en 10, waarbij 1 = slecht, 10 = goed. Cijfer: acht", 8),
         ("I would rate it 7 out of 10.", 7),
+        ('I would rate this text "10" out of 10.', 10),
+        ("Ik geef deze tekst een ‘7’ op 10.", 7),
+        ("Rating: [[6]] out of 10", 6),
+        ('I would rate it "9".', 9),
+        ("I would give this text an 8. It has 3 parts.", 8),
+        ('I would rate it "4" out of 5.', None),
+        ("I would rate this text out of 10.", None),
         ("8\n\nDe tekst heeft 3 delen.", 8),
         ("Coherentiescore: 8\nToelichting: de samenhang van 2 zinnen is zwak.", 8),
         ("De coherentiescore is slechts 3 op 10", 3),
@@ -132,6 +139,13 @@ def test_a_cap_stops_it_and_the_next_run_pays_for_nothing_twice():
         assert "about 0 tokens" in build(model, "--dry-run")
         build(model, share=0.5, min_score=1)
         assert len(server.seen) == 19 and 3 <= len(corpus()) <= 5
+
+
+def test_a_long_job_says_how_far_it_is(monkeypatch):
+    monkeypatch.setattr("harness.cothought.run._API_CHUNK", 4)
+    with serving_api(writer) as server:
+        said = re.findall(r"(\d+) of 10 groups, \d kept", build(api(server)))
+    assert said == ["4", "8"] and len(corpus()) == 4
 
 
 def test_replies_that_reach_the_token_limit_are_counted():
