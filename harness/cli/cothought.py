@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli import options as shared
-from harness.terminal import progress, say, show_table
+from harness.terminal import progress, remark, say, show_table
 
 if TYPE_CHECKING:
     from harness.cothought.builder import Tally
@@ -45,10 +45,9 @@ def cothought(
 
     recipe, spending = load_cothought(reference), Spending(max_cost)
     out = out or Path(f"{recipe.name}.jsonl")
-    run = CorpusRun(
-        recipe,
-        Options(limit=limit, device=device, grants=Grants(hosts, allow_code), spending=spending, progress=progress),
-    )
+    grants = Grants(hosts, allow_code)
+    options = Options(limit=limit, device=device, grants=grants, spending=spending, progress=progress, remark=remark)
+    run = CorpusRun(recipe, options)
     if dry_run:
         forecast = run.forecast()
         _show_tallies(forecast.tallies, fates=[])

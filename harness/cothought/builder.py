@@ -45,6 +45,7 @@ class Builder:
         """Groups go through all steps `chunk` at a time, so memory holds the input, but never all replies."""
         self.recipe, self.ask, self.chunk, self.limit = recipe, ask, chunk, limit
         self.tallies: list[Tally] = []
+        self.on_progress: Callable[[str], None] = lambda line: None
 
     def responses(self) -> Iterator[Response]:
         for part in self.recipe.parts:
@@ -58,6 +59,8 @@ class Builder:
         for first in range(0, len(groups), self.chunk):
             if tally.fates["kept"] == most:
                 return
+            if first:
+                self.on_progress(f"{origin.label}: {first:,} of {len(groups):,} groups, {tally.fates['kept']:,} kept")
             texts = groups[first : first + self.chunk]
             if origin.translate:
                 texts = [reply for _, reply in self._step("translate", texts, tally)]

@@ -82,6 +82,7 @@ class CorpusRun:
             return output.texts
 
         builder = self._builder(run)
+        builder.on_progress = self.options.remark
         mark = {"model_generated": True, "model": public_name(self.model.name)}
         with live_run(), replacing(out) as temporary:
             with temporary.open("w", encoding="utf-8") as file:

@@ -131,7 +131,7 @@ class TaskFlow:
         content, items = self.resolved.corpus_hashes[number], None
         if grid.first.LEARNS_TASK:
             items = TaskItems.of(type(self.task), dataset.labels, dataset.splits["train"], dataset.whole_dev)
-            content, action = items.key, f"train on {self.task.name}"
+            content, action = items.key, f"train on {(self.task.lender or self.task).name}"
         prefix = stage_prefix(number, len(recipe))
         runs = []
         for (start, models), stage in product(starts.items(), grid.options):
