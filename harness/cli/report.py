@@ -89,8 +89,10 @@ def _show_report(report: Report) -> None:
             notes.append(f"every item got the answer {answer}")
         if notes:
             say(f"{result.task.name}: {'; '.join(notes)}")
-    for line in dict.fromkeys(_training(result) for result in results if result.training):
-        say(line)
+    trainings = {result.task.name: _training(result) for result in results if result.training}
+    for line in dict.fromkeys(trainings.values()):
+        tasks = [task for task, own in trainings.items() if own == line]
+        say(line + (f" ({', '.join(tasks)})" if len(tasks) < len(trainings) else ""))
     if any(result.one_sample and not (result.control and result.control.key) for result in results):
         say("One seed: the intervals are about this checkpoint or sample. For more, set `seeds: [0, 1, 2]`.")
     for folder, tasks in report.checkpoints.items():
