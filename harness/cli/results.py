@@ -79,9 +79,11 @@ def publish(
     A FOLDER holds one submission's results, as runs/gpt2 does, or one result.
     """
     from harness.publishing import publish as publishing
+    from harness.site.pages import PAGES
     from harness.site.render import check_target, render
     from harness.tasks.loading import load_task
 
+    folders = tuple(folder for folder in folders if folder.name != PAGES) or folders  # runs/*/ names the pages too.
     records = publishing.check_results(folders, [load_task(task) for task in tasks], progress, allow_code)
     if check:
         say("\n".join(f"checked {target}" for target in records))

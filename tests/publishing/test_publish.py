@@ -24,6 +24,13 @@ def publish(status=0):
     return harness("publish", "runs/mine", "--task", "claims.yaml", status=status)
 
 
+def test_all_folders_of_a_run_can_be_named_at_once(finished):
+    folders = sorted(Path("runs").glob("*/"))
+    assert (
+        len(folders) == 2 and "checked mine" in harness("publish", "--check", "--task", "claims.yaml", *folders).stdout
+    )
+
+
 def test_a_published_result_is_whole_compressed_and_without_text(finished):
     assert "--task" in harness("publish", "runs/mine", status=2).stderr
     publish()
