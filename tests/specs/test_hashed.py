@@ -14,6 +14,10 @@ from tests.conftest import ROOT
 def test_a_shipped_submission_has_the_key_of_its_published_results(folder, real_data):
     stored = {each.result.submission.key for each in read_submission(folder).values()}
     (own,) = (each for each in load_submissions(folder.name.partition(".")[0]) if each.name == folder.name)
+    if any(
+        corpus.format == "jsonl" and corpus.find and not list(real_data.rglob(corpus.find)) for corpus in own.corpora
+    ):
+        pytest.skip("its corpus is one that `harness cothought` makes")
     assert stored == {resolve_submission(own, (), Grants()).key}
 
 
