@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import resource
 import subprocess
 import sys
@@ -165,7 +166,7 @@ def test_a_schema_is_current_accepts_the_shipped_files_and_refuses_a_typo(kind):
     assert schema_file(kind).read_text() == schema(kind), "run `make schemas`"
     validator = jsonschema.Draft202012Validator(json.loads(schema(kind)))
     for file in shipped(f"{kind}s").values():
-        text = file.read_text().replace("1e-", "1.0e-").replace("2e-", "2.0e-").replace("5e-", "5.0e-")  # for YAML 1.1
+        text = re.sub(r"(?<![\w.])(\d+)e-", r"\1.0e-", file.read_text())  # for YAML 1.1
         validator.validate(yaml.safe_load(text))
     assert kind == "task" or validator.is_valid({"model": "a/b", "method": {"name": "answer", "template": ["a", "b"]}})
     assert not validator.is_valid({"titel": "a"})
