@@ -41,11 +41,13 @@ class Tally:
 
 
 class Builder:
-    def __init__(self, recipe: CoThought, ask: Writer, chunk: int, limit: int | None) -> None:
+    def __init__(
+        self, recipe: CoThought, ask: Writer, chunk: int, limit: int | None, remark: Callable[[str], None]
+    ) -> None:
         """Groups go through all steps `chunk` at a time, so memory holds the input, but never all replies."""
         self.recipe, self.ask, self.chunk, self.limit = recipe, ask, chunk, limit
         self.tallies: list[Tally] = []
-        self.on_progress: Callable[[str], None] = lambda line: None
+        self.remark = remark
 
     def responses(self) -> Iterator[Response]:
         for part in self.recipe.parts:
@@ -60,7 +62,7 @@ class Builder:
             if tally.fates["kept"] == most:
                 return
             if first:
-                self.on_progress(f"{origin.label}: {first:,} of {len(groups):,} groups, {tally.fates['kept']:,} kept")
+                self.remark(f"{origin.label}: {first:,} of {len(groups):,} groups, {tally.fates['kept']:,} kept")
             texts = groups[first : first + self.chunk]
             if origin.translate:
                 texts = [reply for _, reply in self._step("translate", texts, tally)]

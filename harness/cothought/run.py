@@ -66,7 +66,7 @@ class CorpusRun:
             workloads.setdefault(step, []).append(job.estimate())
             return job.stand_in().texts
 
-        builder = self._builder(pretend)
+        builder = self._builder(pretend, lambda line: None)
         sum(1 for _ in builder.responses())
         return Forecast(builder.tallies, workloads)
 
@@ -81,8 +81,7 @@ class CorpusRun:
             builder.tallies[-1].cut_off[step] += output.cut_off
             return output.texts
 
-        builder = self._builder(run)
-        builder.on_progress = self.options.remark
+        builder = self._builder(run, self.options.remark)
         mark = {"model_generated": True, "model": public_name(self.model.name)}
         with live_run(), replacing(out) as temporary:
             with temporary.open("w", encoding="utf-8") as file:
@@ -103,9 +102,9 @@ class CorpusRun:
             self._is_identified = True
         return replace(job, model=self.model)
 
-    def _builder(self, carry_out: Callable[[Step, Write], Sequence[str]]) -> Builder:
+    def _builder(self, carry_out: Callable[[Step, Write], Sequence[str]], remark: Callable[[str], None]) -> Builder:
         chunk = _API_CHUNK if self.model.IS_REMOTE else _LOCAL_CHUNK
-        return Builder(self.recipe, partial(self._ask, carry_out), chunk, self.options.limit)
+        return Builder(self.recipe, partial(self._ask, carry_out), chunk, self.options.limit, remark)
 
     def _ask(
         self, carry_out: Callable[[Step, Write], Sequence[str]], step: Step, prompts: Sequence[str]
