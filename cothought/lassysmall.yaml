@@ -6,7 +6,7 @@ parts: [{corpus: lassysmall}]
 share: 0.5
 max_new_tokens: 128
 prompts:
-  # A model of this size gives no score when it is asked in Dutch.
+  # It is in English, since SmolLM2-135M gives no score when it is asked in Dutch.
   score: |-
     Text: "{{ text }}"
 
