@@ -78,8 +78,8 @@ def fit(
                 turn = [item[(epoch - 1 + index) % len(item)] for index, item in enumerate(texts)]
                 for batch in length_grouped(list(map(len, turn)), settings.batch_size, seed, epoch):
                     explanations = [turn[index] for index in batch]
-                    bits = network.bits(given(network, train.feed, batch), explanations)
-                    (bits.sum() / (usual_length * len(batch))).backward()
+                    bits = network.total_bits(given(network, train.feed, batch), explanations)
+                    (bits / (usual_length * len(batch))).backward()
                     optimizer.step()
                     optimizer.zero_grad()
                     advance(len(batch))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from harness.backends.local.engine.batching import padded
 from harness.probe.settings import ProbeSettings
 from harness.probe.vocabulary import END
+from harness.training.kernels import cross_entropy
 from harness.types import Tokens
 
 Memory = tuple[Tensor, Tensor]
@@ -46,10 +47,20 @@ class Network(nn.Module):
         return self.output(states[:, 0]), memory
 
     def bits(self, states: Tensor, explanations: Sequence[Tokens]) -> Tensor:
-        """The bits that each explanation takes, by teacher forcing."""
+        """The bits that each explanation takes."""
+        logits, targets, real = self._teacher_forced(states, explanations)
+        losses = nn.functional.cross_entropy(logits, targets, reduction="none")
+        return losses.new_zeros(real.shape).masked_scatter(real, losses).sum(1) / math.log(2)
+
+    def total_bits(self, states: Tensor, explanations: Sequence[Tokens]) -> Tensor:
+        """The sum of `bits`, with a quicker backward pass."""
+        logits, targets, _ = self._teacher_forced(states, explanations)
+        return cross_entropy(logits, targets) / math.log(2)
+
+    def _teacher_forced(self, states: Tensor, explanations: Sequence[Tokens]) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits and the target of each real token, and where in the padded batch those tokens stand."""
         batch = padded(explanations, END, states.device)
         targets, real = batch["input_ids"], batch["attention_mask"].bool()
         before = nn.functional.pad(targets[:, :-1], (1, 0), value=END)
         read, _ = self.lstm(self.dropout(self.embedding(before)), self.start(states))
-        losses = nn.functional.cross_entropy(self.output(self.dropout(read[real])), targets[real], reduction="none")
-        return losses.new_zeros(real.shape).masked_scatter(real, losses).sum(1) / math.log(2)
+        return self.output(self.dropout(read[real])), targets[real], real
