@@ -30,6 +30,7 @@ splits:
   dev: {size: 0.1}
   train: {from: dev}
   test: {size: 2000}
+probe: {learning_rate: 4e-3, epochs: 40}  # Dev stops each probe well before that.
 judge:
   model: {name: sentence-transformers/all-MiniLM-L6-v2, revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41}  # a small BERT
   training: {epochs: 1, learning_rate: 1e-4, max_length: 64}

@@ -26,6 +26,7 @@ from harness.probe.writing import explain
 from harness.results.store import read_result
 from harness.results.texts import load_texts
 from harness.specs.shipped import shipped
+from harness.submissions.loading import load_submission, load_submissions
 from tests.toys import (
     ANIMALS,
     dataset,
@@ -317,3 +318,9 @@ def test_aqua_trains_on_no_dev_or_test_question(real_data):
     assert not any(
         re.search(r"(?i)answer\W*[A-E]\W*$", e.explanations[0]) for split in data.splits.values() for e in split
     )
+
+
+def test_each_shipped_ablation_is_an_arm_of_the_study():
+    arms = {arm.name.partition(".")[2]: (arm.model, arm.method) for arm in load_submissions("probe-ablations")[1:]}
+    files = {name: load_submission(f"deberta-xsmall-probe-{name}") for name in arms}
+    assert len(arms) == 8 and arms == {name: (each.model, each.method) for name, each in files.items()}

@@ -34,7 +34,7 @@ DOWNLOADED = {
     "sick-nl-stress": ("16837592582e9d10", 495, 940),
     "dbrd-2k": ("67d828a10234e58f", 200, 600),
     "snli-3way": ("119fd4dad7e7282a", 1500, 9824),
-    "esnli-small": ("81b9bfd3b9be9f54", 984, 2000),
+    "esnli-small": ("54ab3732a96c0606", 984, 2000),
     "aqua": ("e8c12107fefb9679", 253, 254),
     "wikipedia": ("a2425e88bf6f0a88", 0, 240),
     "blimp": ("10f7b25bc4cd1aad", 0, 67000),
