@@ -13,6 +13,8 @@ from harness.errors import InputError
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # `decode` has its own message
 
+_IN_WHEEL = Path(__file__).parent / "shipped"
+
 
 def data_folder() -> Path | None:
     """Where the person running keeps data sets that need not be downloaded."""
@@ -22,12 +24,16 @@ def data_folder() -> Path | None:
 
 def shipped_root() -> Path:
     """The folder with the shipped tasks, submissions and results: inside the wheel, or else the checkout."""
-    package = Path(__file__).parent
-    return package / "shipped" if (package / "shipped").is_dir() else package.parent
+    return _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_WHEEL.parent.parent
 
 
 def published_results() -> Path:
     return shipped_root() / "leaderboard" / "results"
+
+
+def lacks_dev_predictions(results: Path) -> bool:
+    """A wheel holds only the test predictions of the published results."""
+    return results.resolve().is_relative_to(_IN_WHEEL.resolve())
 
 
 def published_folders() -> list[Path]:

@@ -6,7 +6,7 @@ from rich.filesize import decimal
 
 from harness.backends.requests import Workload
 from harness.kinds.base import kind_of
-from harness.results.format import Metric, Result, describe
+from harness.results.format import Metric, Result, Training, describe
 from harness.results.rounding import fixed
 from harness.runs.plan import Plan
 from harness.runs.run import Report
@@ -89,9 +89,9 @@ def _show_report(report: Report) -> None:
             notes.append(f"every item got the answer {answer}")
         if notes:
             say(f"{result.task.name}: {'; '.join(notes)}")
-    trainings = {result.task.name: _training(result) for result in results if result.training}
-    for line in dict.fromkeys(trainings.values()):
-        tasks = [task for task, own in trainings.items() if own == line]
+    trainings = {result.task.name: _stage_lines(result) for result in results if result.training}
+    for line in dict.fromkeys(line for lines in trainings.values() for line in lines):
+        tasks = [task for task, own in trainings.items() if line in own]
         say(line + (f" ({', '.join(tasks)})" if len(tasks) < len(trainings) else ""))
     if any(result.one_sample and not (result.control and result.control.key) for result in results):
         say("One seed: the intervals are about this checkpoint or sample. For more, set `seeds: [0, 1, 2]`.")
@@ -126,8 +126,13 @@ def _show_results(results: list[Result]) -> None:
     show_table(header, map(row, results), numeric=["Items", "Score", "Chance", "Shallow"])
 
 
-def _training(result: Result) -> str:
-    run = result.chosen_training[0]
+def _stage_lines(result: Result) -> list[str]:
+    """How each stage of the first seed went."""
+    runs = result.chosen_training
+    return [_stage_line(run) for run in runs if run.seed == runs[0].seed]
+
+
+def _stage_line(run: Training) -> str:
     name, last = ", ".join(filter(None, [run.stage, describe(run.settings)])), run.checkpoints[-1]
     losses = f"from {fixed(run.initial_held_out_loss)} to {fixed(last.held_out_loss)}"
     line, best = f"{name}: held-out loss went {losses} in {last.step:,} steps", run.offered[-1]

@@ -93,7 +93,7 @@ def publish(
     for target in records:
         say(f"published {site / 'results' / target}")
         if place := replaced.get(target):
-            say(f"  in place of a result of another model, recipe, method or items, which is now in {place}")
+            say(f"  in place of a result with another model, recipe, method, items or answers, which is now in {place}")
     say(f"Page: {render([site / 'results'], site)}")
 
 

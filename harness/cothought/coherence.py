@@ -6,7 +6,7 @@ _WORDS = ["één", "twee", "drie", "vier", "vijf", "zes", "zeven", "acht", "nege
 _DIGITS = rf"(?:\d+(?:[.,]\d+)?|{'|'.join(_WORDS)})"
 _NUMBER = rf"(?<![\w.,/-])({_DIGITS})(?![.,]?\d|\w| (?:zin|alinea|paragra|woord|regel|sentence))"
 _OUT_OF = re.compile(rf"\b({_DIGITS})(?: punten)? ?(?:/|van de|van|op de|op|uit de|uit|out of) ?(\d+|tien)\b")
-_QUOTED = re.compile(rf"[\"'“”‘’„\[]+({_DIGITS}(?:/\d+)?)[\"'“”‘’\]]+")
+_QUOTED = re.compile(rf"[\"'“”‘’„\[]{{1,4}}({_DIGITS}(?:/\d+)?)[\"'“”‘’\]]+")
 _SCALE = re.compile(
     r"(?:(?:op een schaal |on a scale )?(?:van|tussen|from|between|of) (?:de )?)?(?<![\d.,])(?:[01]|één|een)"
     r"(?: ?\([^()]{0,40}\))?\s*(?:tot en met|tot|t/m|en|to|and|[-–])\s*(?:de )?(?:10|tien)\b(?: ?\([^()]{0,40}\))?"

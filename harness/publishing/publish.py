@@ -92,7 +92,7 @@ def _places(folder: Path, found: Mapping[str, Stored]) -> Iterator[tuple[Path, s
 
 
 def publish(records: dict[Path, Record], results: Path, by_project: bool) -> dict[Path, Path]:
-    """Copy the records. For each that displaced a result of another model, recipe, method or items, say where to."""
+    """Copy the records. For each that displaced a result that differs from it, say where that one is now."""
     for submission in {target.parts[0] for target in records if OVERALL_BEST in target.parts}:
         for folder in result_folders(results / submission / OVERALL_BEST):
             if folder.relative_to(results) not in records:

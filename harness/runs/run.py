@@ -223,7 +223,9 @@ def _telling_displaced(reports: Sequence[Report], options: Options) -> Iterator[
     finally:
         for folder, (report, task) in tasks.items():
             is_complete = task in report.results and report.results[task].status == "complete"
-            what = "a result of another model, recipe, method or items" if is_complete else "a complete result"
+            what = (
+                "a result with another model, recipe, method, items or answers" if is_complete else "a complete result"
+            )
             for place in displaced_since(folder, before[folder]):
                 options.remark(f"this run displaced {what} from {folder}; it is now in {place}")
 

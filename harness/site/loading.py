@@ -49,8 +49,7 @@ def load_rows(
         if is_local and not found:
             problem = "holds no SUBMISSION/TASK/result.json" if results.is_dir() else "is not a folder"
             raise InputError(f"{results} {problem}; name the folder that `harness run` wrote to, such as runs")
-        # The published results were checked when they were published, and a wheel holds only their test predictions.
-        checks = is_local and results.resolve() != files.published_results().resolve()
+        checks = is_local and not files.lacks_dev_predictions(results)
         read = partial(_read, on_damage=partial(leave_out, results), checks_lines=checks, cache=cache)
         # A site may be shared, and an absolute path may hold a login.
         place = "published" if not is_local else results.name if results.is_absolute() else results

@@ -108,7 +108,8 @@ def test_a_damaged_or_newer_result_gets_a_message_and_nothing_changes(cause):
     assert (snapshot("site"), snapshot(RUNS)) == before
 
 
-def test_a_file_that_no_page_needs_is_checked_too():
+def test_a_file_that_no_page_needs_is_checked_too(monkeypatch):
+    monkeypatch.setattr("harness.files.published_results", lambda: RUNS)  # A checkout's own results are no exception.
     add("mine", 1.0)
     (RUNS / "mine/two/baselines.jsonl").unlink()
     assert "baselines.jsonl is missing" in render(status=2).stderr and not Path("site/index.html").exists()

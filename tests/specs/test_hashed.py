@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.data.corpus import content_hash
 from harness.methods.likelihood import Likelihood
 from harness.results.store import read_submission
 from harness.runs.resolve import resolve_submission
@@ -9,15 +10,15 @@ from harness.submissions.loading import load_submissions
 from harness.types import Grants
 from tests.conftest import ROOT
 
+# The hashes of the corpora that `harness cothought` made for published results. Making one again takes ten minutes.
+MADE = {"lassysmall.jsonl": "71a461a249fbc1a9a62da3e1d18a98bb60315e3da7bfdf703b72379ad67a26b5"}
+
 
 @pytest.mark.parametrize("folder", sorted((ROOT / "leaderboard/results").iterdir()), ids=lambda folder: folder.name)
-def test_a_shipped_submission_has_the_key_of_its_published_results(folder, real_data):
+def test_a_shipped_submission_has_the_key_of_its_published_results(folder, real_data, monkeypatch):
     stored = {each.result.submission.key for each in read_submission(folder).values()}
     (own,) = (each for each in load_submissions(folder.name.partition(".")[0]) if each.name == folder.name)
-    if any(
-        corpus.format == "jsonl" and corpus.find and not list(real_data.rglob(corpus.find)) for corpus in own.corpora
-    ):
-        pytest.skip("its corpus is one that `harness cothought` makes")
+    monkeypatch.setattr("harness.training.job.content_hash", lambda each: MADE.get(each.find) or content_hash(each))
     assert stored == {resolve_submission(own, (), Grants()).key}
 
 
