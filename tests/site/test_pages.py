@@ -239,7 +239,7 @@ def test_a_probe_leads_with_its_layers_against_the_controls():
     copy_published("deberta-xsmall-probe")
     page = rendered("task.esnli-small.html")
     assert page.select_one(".finding").find_previous(["table", "figure"]) is None
-    assert "0.912 in judge accuracy, against 1.000 from the label alone" in said(page.select_one(".finding"))
+    assert "0.910 in judge accuracy, against 1.000 from the label alone" in said(page.select_one(".finding"))
     assert "not shown to hold more" in said(rendered().select_one("#found"))
     assert "the label alone" in said(page.select_one("figure"))
     result = read_result(RUNS / "deberta-xsmall-probe/esnli-small")

@@ -234,7 +234,9 @@ def test_masked_lm_starts_from_the_pretrained_head_and_its_export_has_its_loss(b
 
 
 def test_a_grid_is_chosen_on_the_mean_dev_score_and_each_seed_exports_its_own(bert):
-    run(bert, [FILL | {"epochs": 1}, CLASSIFY | {"learning_rate": [1e-9, 0.003], "epochs": 8}], seeds=[0, 1])
+    stages = [FILL | {"epochs": 1}, CLASSIFY | {"learning_rate": [1e-9, 0.003], "epochs": 8}]
+    lines = [line for line in run(bert, stages, seeds=[0, 1]).stdout.splitlines() if "held-out loss went" in line]
+    assert [line.partition(":")[0] for line in lines] == ["masked-lm", "classification, stage 2 learning_rate 0.003"]
     found = result()
     assert found["selected"] == {"stage 2 learning_rate": "0.003"} and len(found["training"]) == 2 + 4
     assert found["candidates"][0]["dev"] < found["candidates"][1]["dev"]
