@@ -27,6 +27,7 @@ _KEY = (
 
 def heat_map(result: Result, title: str) -> Readings:
     chosen = f"layer {result.selected.get('layer')}"
+    had_choice = len({candidate.settings.get("layer") for candidate in result.candidates}) > 1
 
     def cell(source: str, name: str) -> Cell:
         own = Cell.of(result.readings[source].get(name))
@@ -39,7 +40,7 @@ def heat_map(result: Result, title: str) -> Readings:
         )
 
     def line(source: str) -> Line:
-        note = ", ".join(filter(None, ["chosen on dev" if source == chosen else None, _NOTES.get(source)]))
+        note = ", ".join(filter(None, ["chosen on dev" if had_choice and source == chosen else "", _NOTES.get(source)]))
         return [
             Cell(source.capitalize(), note=note, strong=source == chosen),
             *(cell(source, n) for n in result.metrics),
@@ -55,8 +56,9 @@ def heat_map(result: Result, title: str) -> Readings:
         list(map(line, layers)),
         [line(source) for source in result.readings if source not in layers],
         note=_KEY + (f" The judge is {result.probe.judge}." if result.probe and result.probe.judge else ""),
-        finding=_finding(result, title, chosen, metrics) if chosen in result.readings else "",
-        charts=[_chart(result, title, layers, chosen, name) for name in metrics],
+        finding=_finding(result, title, chosen, had_choice, metrics) if chosen in result.readings else "",
+        # A line from the embeddings to the only probed layer would stand for layers that nobody probed.
+        charts=[_chart(result, title, layers, chosen, name) for name in metrics if had_choice],
     )
 
 
@@ -86,7 +88,7 @@ def _chart(result: Result, title: str, layers: list[str], chosen: str, metric: s
     )
 
 
-def _finding(result: Result, title: str, chosen: str, metrics: list[str]) -> str:
+def _finding(result: Result, title: str, chosen: str, had_choice: bool, metrics: list[str]) -> str:
     """The chosen layer against the strongest control on each metric. Intervals that are apart show a real lead."""
     clauses, leads = [], []
     for metric in metrics:
@@ -96,7 +98,8 @@ def _finding(result: Result, title: str, chosen: str, metrics: list[str]) -> str
         clauses.append(f"{own.shown} in {in_sentence(metric)}, against {best.shown} from {name}")
         if own.low is not None and best.high is not None and own.low > best.high:
             leads.append(in_sentence(metric))
-    opening = f"{title}: from {chosen}, which dev chose, a probe gets {'; and '.join(clauses)}."
+    given = f"{chosen}, which dev chose," if had_choice else chosen
+    opening = f"{title}: from {given} a probe gets {'; and '.join(clauses)}."
     if leads:
         return f"{opening} So that layer gives more than every control in {' and '.join(leads)}."
     return f"{opening} So that layer is not shown to hold more than the words and the label."

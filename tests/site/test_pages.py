@@ -243,8 +243,18 @@ def test_a_probe_leads_with_its_layers_against_the_controls():
     assert "not shown to hold more" in said(rendered().select_one("#found"))
     assert "the label alone" in said(page.select_one("figure"))
     result = read_result(RUNS / "deberta-xsmall-probe/esnli-small")
-    result.readings["layer 12"]["bits_saved"] = Metric(value=0.6, low=0.5, high=0.7)
+    result.readings["layer 12"]["bits_saved"] = Metric(value=0.9, low=0.8, high=1.0)
     assert heat_map(result, "It").finding.endswith("gives more than every control in bits saved.")
+
+
+def test_one_probed_layer_is_not_said_to_be_chosen_and_gets_no_line_across_the_layers():
+    copy_published("deberta-xsmall-probe-3-seeds")
+    page = rendered("task.esnli-small.html")
+    assert "from layer 12 a probe gets" in said(page.select_one(".finding"))
+    assert "Layer 12" in said(page) and "chosen on dev" not in said(page) and "by layer" not in said(page)
+    copy_published("deberta-xsmall-probe")
+    page = said(rendered("task.esnli-small.html"))
+    assert "from layer 12, which dev chose, a probe gets" in page and "chosen on dev" in page and "by layer" in page
 
 
 def test_reported_figures_stand_beside_ours_with_their_sources():
