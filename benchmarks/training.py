@@ -11,11 +11,11 @@ from benchmarks import timing
 from benchmarks.timing import Line, same_numbers
 from benchmarks.trainers import WARMING_STEPS, Contest, labelled_row, masked_row, next_token_row
 from benchmarks.workloads import Workloads
+from harness.allocator import own_process
 from harness.backends.local.adapters.files import has_adapters_library
 from harness.backends.local.model import LocalModel
 from harness.backends.local.tokenizer import load_tokenizer
 from harness.batching import length_grouped
-from harness.jobs.allocator import own_process
 from harness.training.stages.base import TaskItems
 from harness.training.stages.causal_lm import CausalLM
 from harness.training.stages.classification import ClassificationStage

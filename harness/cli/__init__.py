@@ -10,9 +10,9 @@ from typing import Any
 import click
 
 from harness import __version__
+from harness.allocator import own_process
 from harness.cli import authoring, cache, cothought, files, importing, lm_eval, results, run
 from harness.errors import HarnessError, is_disk_full, without_secrets
-from harness.jobs.allocator import own_process
 from harness.terminal import complain, outlive_readers
 
 

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from harness.allocator import return_freed_memory
 from harness.backends.journal import Journal
 from harness.backends.spending import Spending
 from harness.cache_layout import UNFINISHED, cache_root
 from harness.errors import MAKE_ROOM, HarnessError, is_disk_full
-from harness.jobs.allocator import return_freed_memory
 from harness.jobs.base import Job, Output, Workspace
 from harness.jobs.cache import Cache
 from harness.jobs.inputs import InputChanged, Inputs

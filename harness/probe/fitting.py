@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 
+from harness.allocator import keeping_freed_memory
 from harness.backends.local.tokenizer import Tokenizer
 from harness.backends.requests import Watch
 from harness.batching import in_groups, length_grouped
 from harness.errors import HarnessError
 from harness.files import replacing, write_atomic
-from harness.jobs.allocator import keeping_freed_memory
 from harness.probe.feeds import Feed, Material
 from harness.probe.network import Network
 from harness.probe.settings import ProbeSettings

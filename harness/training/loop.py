@@ -10,12 +10,12 @@ from pathlib import Path
 import torch
 from transformers import get_linear_schedule_with_warmup
 
+from harness.allocator import keeping_freed_memory
 from harness.backends.local.model import LocalModel
 from harness.backends.local.source import folder_hash
 from harness.backends.local.tokenizer import load_tokenizer
 from harness.backends.requests import Watch
 from harness.errors import HarnessError
-from harness.jobs.allocator import keeping_freed_memory
 from harness.results.format import Checkpoint, Training
 from harness.training.determinism import load_state, repeatable, reseed, save_state
 from harness.training.embeddings import UsedRows, can_train_by_rows

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+from harness import allocator
 from harness.backends.local.backend import LocalBackend
 from harness.backends.local.tokenizer import load_tokenizer
 from harness.backends.requests import Embed, Score, unwatched
@@ -192,3 +194,14 @@ def test_a_module_that_is_not_known_is_refused(bert):
 def test_a_hub_model_of_sentence_transformers_keeps_to_its_own_length():
     tokenizer = load_tokenizer(local_model("sentence-transformers/all-MiniLM-L6-v2"))
     assert tokenizer.fits(Embed(["word " * 254])) and not tokenizer.fits(Embed(["word " * 255]))
+
+
+def test_the_last_model_is_freed_although_the_libraries_are_never_collected(tiny, bert):
+    allocator.own_process()
+    allocator.freeze_libraries.cache_clear()
+    backend, request = LocalBackend("cpu"), Embed(["the cat"])
+    backend.answer(local_model(tiny), request, unwatched)
+    first = weakref.ref(backend.engine(local_model(tiny), request.HEAD).model)
+    LocalBackend("cpu")
+    backend.answer(local_model(bert), request, unwatched)
+    assert first() is None

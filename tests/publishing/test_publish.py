@@ -78,6 +78,7 @@ def test_a_result_that_does_not_check_out_is_refused(finished, cause):
     assert cause in publish(status=2).stderr and not Path("leaderboard").exists()
 
 
+@pytest.mark.slow
 def test_the_published_results_check_out(real_data):
     folders = sorted((ROOT / "leaderboard/results").iterdir())
     assert harness("publish", "--check", *folders).stdout.count("checked") >= len(folders) > 0

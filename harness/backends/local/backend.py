@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.allocator import freeze_libraries
 from harness.backends.base import Session
 from harness.backends.journal import NO_JOURNAL, Journal
 from harness.backends.local.devices import choose_device, describe, release_memory
@@ -38,6 +39,7 @@ class LocalBackend:
     """Keeps the last model loaded, so that consecutive jobs share it."""
 
     def __init__(self, device: str) -> None:
+        freeze_libraries()
         self.device = choose_device(device)
         self.device_name = describe(self.device)
         self.parameters = 0

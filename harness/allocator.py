@@ -1,9 +1,11 @@
-"""glibc's allocator, which is tuned only in processes that harness started."""
+"""glibc's allocator and Python's collector, which are tuned only in processes that harness started."""
 
 import contextlib
 import ctypes
+import gc
 import platform
 from collections.abc import Iterator
+from functools import cache
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 """The numbers of `mallopt`'s settings."""
@@ -18,6 +20,16 @@ def own_process() -> None:
     """Say that this process runs harness and nothing of a user's."""
     global _is_own_process
     _is_own_process = True
+
+
+@cache
+def freeze_libraries() -> None:
+    """Each change of model collects garbage, which would go through all of the libraries' objects again.
+
+    What exists at the first call is never collected, so that must come before any weights are loaded.
+    """
+    if _is_own_process:
+        gc.freeze()
 
 
 def _can_tune() -> bool:
