@@ -230,6 +230,10 @@ class Definition:
     merit: Callable[[Prediction], float] = lambda row: row.prediction == row.label
     """How well one item went, where higher is better."""
     chance: Callable[[Result, Outcomes], float | None] = _task_chance
+    has_paired_chance: bool = False
+    """Whether chance is a control's score on the same items, so that the score's own interval can't show a lead."""
+    is_judged: bool = False
+    """Whether a trained judge gives it."""
     beside: str | None = None
     """A metric without which this one misleads, so that boards show both."""
     own_chance: float | None = None

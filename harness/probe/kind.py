@@ -13,7 +13,7 @@ from harness.probe.answer_leaks import without_answer
 from harness.probe.metrics import EXPLANATION_METRICS, random_bits, reading_of
 from harness.probe.pages import heat_map
 from harness.probe.settings import Judge, ProbeSettings
-from harness.results.format import GOLD_LABEL, RANDOM, Metric, Prediction, Result
+from harness.results.format import EMBEDDINGS, GOLD_LABEL, RANDOM, Metric, Prediction, Result
 from harness.site.tables import Table
 from harness.specs.base import KeyFault
 from harness.specs.repository import Repository
@@ -114,6 +114,7 @@ class Explanation(Task):
             found["Chance"] = Metric(value=0, low=0, high=0)
         if result.probe and not result.is_ablation:
             found["Probe given the gold label"] = result.readings[GOLD_LABEL].get(metric)
+            found["Probe given the words alone"] = result.readings[EMBEDDINGS].get(metric)
             if metric != "bits_saved":
                 found["Probe given random vectors"] = result.readings[RANDOM].get(metric)
         return found

@@ -84,9 +84,12 @@ EXPLANATION_METRICS = {
         accuracy,
         applies=lambda outcomes: bool((outcomes.predictions >= 0).any()),
         chance=lambda result, outcomes: 1 / (len(result.task.labels) or 2),
+        is_judged=True,
         beside="bits_saved",  # A label alone satisfies a judge.
     ),
     "bits_saved": _BITS_SAVED,
-    "perplexity": replace(_BITS_SAVED, function=_perplexity, lower_is_better=True, chance=_random_perplexity),
+    "perplexity": replace(
+        _BITS_SAVED, function=_perplexity, lower_is_better=True, chance=_random_perplexity, has_paired_chance=True
+    ),
     "bleu2": Definition(_bleu2, applies=lambda outcomes: bool(_ngrams(outcomes.rows[0])), chance=_BITS_SAVED.chance),
 }

@@ -20,9 +20,10 @@ _NOTES = {
 _CONTROLS = {GOLD_LABEL: "the label alone", EMBEDDINGS: "the words alone", RANDOM: "random vectors"}
 _LEADING = ("judge_accuracy", "bits_saved")
 _KEY = (
-    "Each row is one probe, given one layer or a control; a stronger colour is better within its column. BLEU-2 "
-    "rewards copying, and never ranks. With one seed, the intervals leave out the luck of the probes' own training."
+    "In each row, a probe is given one layer or a control; a stronger colour is better within its column. BLEU-2 "
+    "rewards copying, and never ranks."
 )
+_ONE_SEED = "With one seed, the intervals leave out the luck of the probes' own training."
 
 
 def heat_map(result: Result, title: str) -> Readings:
@@ -50,12 +51,15 @@ def heat_map(result: Result, title: str) -> Readings:
         (source for source in result.readings if source.startswith("layer ")), key=lambda s: s != EMBEDDINGS
     )
     metrics = [name for name in _LEADING if name in result.metrics]
+    judge = result.probe.judge if result.probe else None
     return Readings(
         f"Layers of {title}",
         [Cell("The probe is given"), *(metric_heading(name, [result]) for name in result.metrics)],
         list(map(line, layers)),
         [line(source) for source in result.readings if source not in layers],
-        note=_KEY + (f" The judge is {result.probe.judge}." if result.probe and result.probe.judge else ""),
+        note=" ".join(
+            filter(None, [_KEY, _ONE_SEED if len(result.seeds) == 1 else "", judge and f"The judge is {judge}."])
+        ),
         finding=_finding(result, title, chosen, had_choice, metrics) if chosen in result.readings else "",
         # A line from the embeddings to the only probed layer would stand for layers that nobody probed.
         charts=[_chart(result, title, layers, chosen, name) for name in metrics if had_choice],

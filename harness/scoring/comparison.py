@@ -67,6 +67,8 @@ class TaskComparison(BaseModel):
     """Whether those items are better and worse by degrees, and not right and wrong."""
     at_chance: bool = False
     """Whether both scores are."""
+    other_judge: bool = False
+    """Whether the two sides' judges have different weights, as they do when they were trained on different machines."""
     one_sample: bool = False
     in_base_corpus: int = 0
     in_corpus: int = 0

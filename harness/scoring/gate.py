@@ -217,6 +217,8 @@ def _judged(pairs: Sequence[Pair], margin: float, exact: bool, slices: bool) -> 
 def _described(pair: Pair, tests: int) -> TaskComparison:
     base, new, definition = pair.base, pair.new, pair.definition
     now_right, now_wrong = flipped_items(base.rows, new.rows, definition)
+    chance = None if definition.has_paired_chance else pair.chance
+    judges = {side.result.probe.judge_weights for side in (base, new) if side.result.probe}
     return TaskComparison(
         task=base.result.task.name,
         verdict="no detectable change",
@@ -233,7 +235,8 @@ def _described(pair: Pair, tests: int) -> TaskComparison:
         now_wrong=now_wrong,
         is_graded=any(abs(definition.merit(row)) not in (0, 1) for row in base.rows),
         weakness=pair.improvement.weakness,
-        at_chance=pair.chance is not None and all(is_at_chance(side.score, pair.chance) for side in (base, new)),
+        at_chance=chance is not None and all(is_at_chance(side.score, chance) for side in (base, new)),
+        other_judge=definition.is_judged and len(judges) > 1,
         one_sample=base.result.one_sample or new.result.one_sample,
         in_base_corpus=base.result.in_corpus,
         in_corpus=new.result.in_corpus,

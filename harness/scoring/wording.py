@@ -36,6 +36,8 @@ def sentences(rows: Rows, subject: str) -> list[str]:
     for against, own in _by(compared, lambda row: row.against).items():
         lines += _findings(own, subject, against)
     lines += _in_corpus(rows, subject)
+    if rejudged := [row for row in compared if row.other_judge]:
+        lines.append(f"On {_tasks(rejudged)} each side trained its own judge, whose luck the interval leaves out.")
     lines += _not_compared([row for row in rows if not row.corrected], subject)
     lines += _advice([row for row in compared if row.advice])
     lines += _caveats(compared)

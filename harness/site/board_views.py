@@ -96,9 +96,10 @@ def _untested_note(column: Column, name: str) -> str:
 
 
 def baseline_scores(task: TaskResults, metric: str) -> dict[str, ScoreInterval]:
-    if task.reference.status != "complete":
+    result = task.source_of_baselines
+    if result.status != "complete":
         return {}
-    found = {name: _score(score) for name, score in kind_of(task.reference).controls(task.reference, metric).items()}
+    found = {name: _score(score) for name, score in kind_of(result).controls(result, metric).items()}
     return {"Chance": (task.scale(metric).chance,) * 3} | {name: score for name, score in found.items() if score}
 
 

@@ -108,6 +108,12 @@ class TaskResults:
     def page(self) -> str:
         return f"task.{slug(self.name)}.html"
 
+    @property
+    def source_of_baselines(self) -> Result:
+        """Each probed row has its own controls, and those of the best one stand under the board."""
+        ranked = [e.result for e in self.entries if e.result.probe and e.result.status == "complete" and not e.unranked]
+        return max(ranked, key=lambda result: result.metrics[result.leading].value or 0, default=self.reference)
+
     def scale(self, metric: str) -> Scale:
         return Scale.of(self.reference, metric)
 

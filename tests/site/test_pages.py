@@ -26,7 +26,7 @@ from harness.site.words import listed
 from harness.types import Item
 from tests.conftest import ROOT
 from tests.site.showcase import RUNS, add_control, change, training
-from tests.toys import snapshot, write
+from tests.toys import harness, snapshot, write
 
 PUBLISHED = ROOT / "leaderboard/results"
 
@@ -255,6 +255,28 @@ def test_one_probed_layer_is_not_said_to_be_chosen_and_gets_no_line_across_the_l
     copy_published("deberta-xsmall-probe")
     page = said(rendered("task.esnli-small.html"))
     assert "from layer 12, which dev chose, a probe gets" in page and "chosen on dev" in page and "by layer" in page
+
+
+def test_a_board_of_probes_has_the_controls_of_its_top_row_and_not_of_its_newest():
+    for name in ("deberta-xsmall-probe", "deberta-tiny-scratch-probe"):
+        copy_published(name)
+    readings = read_result(RUNS / "deberta-xsmall-probe/esnli-small").readings
+    rows = [said(row) for row in rendered().select("tr") if "Probe given" in said(row)]
+    for name, source in [("the gold label", "gold label"), ("the words alone", "layer 0")]:
+        (row,) = (row for row in rows if name in row)
+        assert f"{readings[source]['bits_saved'].value:.3f}" in row
+
+
+def test_probes_are_not_called_chance_by_their_perplexity_and_another_judge_is_named():
+    names = ["deberta-xsmall-probe", "deberta-xsmall-probe-3-seeds"]
+    for name in names:
+        copy_published(name)
+    by_judge, by_perplexity = (
+        " ".join(harness("compare", *(RUNS / name for name in names), *more).stdout.split())
+        for more in ([], ["--metric", "perplexity"])
+    )
+    assert "shows no detectable change" in by_perplexity and "at chance" not in by_perplexity
+    assert "its own judge" in by_judge and "its own judge" not in by_perplexity
 
 
 def test_reported_figures_stand_beside_ours_with_their_sources():
