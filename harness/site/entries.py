@@ -111,7 +111,7 @@ class TaskResults:
     @property
     def source_of_baselines(self) -> Result:
         """Each probed row has its own controls, and those of the best one stand under the board."""
-        ranked = [e.result for e in self.entries if e.result.probe and e.result.status == "complete" and not e.unranked]
+        ranked = [entry.result for entry in self.entries if entry.result.probe and not entry.unranked]
         return max(ranked, key=lambda result: result.metrics[result.leading].value or 0, default=self.reference)
 
     def scale(self, metric: str) -> Scale:
